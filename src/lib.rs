@@ -1,0 +1,6 @@
+//! Keeps nested documents in Elasticsearch or OpenSearch in step with PostgreSQL.
+//!
+//! docs/architecture.md has the code map.
+
+pub mod json;
+pub mod problem;
