@@ -13,6 +13,10 @@ pub struct Place(pub Vec<Segment>);
 pub enum Segment {
     Key(String),
     Item(usize),
+    /// A whole place by itself, for a fault in the text that no path leads to.
+    Offset {
+        byte: usize,
+    },
 }
 
 impl Place {
@@ -34,6 +38,7 @@ impl fmt::Display for Place {
         self.0.iter().try_for_each(|segment| match segment {
             Segment::Key(key) => write!(out, ".{key}"),
             Segment::Item(position) => write!(out, "[{position}]"),
+            Segment::Offset { byte } => write!(out, "byte {byte}"),
         })
     }
 }
