@@ -1,0 +1,5 @@
+//! End-to-end tests: the real binary against real servers, with SQL as the judge.
+//!
+//! Run them with `scripts/test`. They are modules of one binary, so that there is one link.
+
+mod support;
