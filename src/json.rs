@@ -3,7 +3,16 @@
 //! It borrows from the rows and the plan, and holds JSON that nothing has looked into as text, so
 //! that a value which no transform touches is copied once and never parsed.
 
+mod convert;
+mod look;
+mod scan;
+
 use std::borrow::Cow;
+
+pub use look::{Peek, set_field};
+
+/// How many levels of arrays and objects anything walks into.
+pub const MAX_DEPTH: usize = 128;
 
 pub type Object<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
 

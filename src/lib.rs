@@ -5,3 +5,5 @@
 pub mod json;
 pub mod problem;
 pub mod schema;
+pub mod search;
+pub mod transform;

@@ -1,0 +1,211 @@
+//! The body that creates an index: the user's settings and mappings, with defaults in the gaps.
+//!
+//! A default follows the column's type, so no first value decides it, and it is left out wherever
+//! the user has said anything about the field, directly or through `dynamic` or a dynamic template.
+
+mod dynamic;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::dialect::Dialect;
+use crate::schema::Output;
+use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, merge_property};
+use crate::transform::{Field, Kind};
+use dynamic::Templates;
+
+/// The engines' own limits.
+const FIELD_LIMIT: usize = 1000;
+const DEPTH_LIMIT: usize = 20;
+
+/// `template` is what index templates give this index's name, `{settings, mappings}`, or null.
+pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialect) -> Json {
+    let mut settings = Map::new();
+    let layers = [template["settings"].as_object(), output.setting.as_ref()];
+    for layer in layers.into_iter().flatten() {
+        flatten("", layer, &mut settings);
+    }
+    let base = template["mappings"].as_object().cloned();
+    let mut mappings = user_mapping::of_output(output, kind, base.unwrap_or_default());
+
+    let templates = Templates::of(&mappings);
+    let mut defaults = Defaults {
+        dialect,
+        lenient: !is_off(settings.get("index.mapping.ignore_malformed")),
+        detect_dates: templates.want_dates() || mappings.contains_key("dynamic_date_formats"),
+        templates,
+        has_vectors: false,
+    };
+    if is_entered(&mappings) {
+        defaults.fill(&mut mappings, kind.fields(), Position::ROOT);
+    }
+    if !defaults.detect_dates {
+        mappings.entry("date_detection").or_insert(json!(false));
+    }
+    if output.routing.is_some() {
+        (mappings.entry("_routing")).or_insert(json!({"required": true}));
+    }
+    respell_types(&mut mappings, dialect);
+
+    let mut suggest = |name: &str, value: Json| {
+        settings.entry(name).or_insert(value);
+    };
+    if defaults.has_vectors {
+        for (name, value) in dialect.vector_settings() {
+            suggest(name, json!(value));
+        }
+    }
+    // However many fields the columns take, dynamic ones keep most of the usual room.
+    let (fields, depth) = extent(&mappings);
+    if fields > FIELD_LIMIT / 4 {
+        suggest(
+            "index.mapping.total_fields.limit",
+            json!(fields + FIELD_LIMIT),
+        );
+    }
+    if depth > DEPTH_LIMIT / 2 {
+        suggest("index.mapping.depth.limit", json!(depth + DEPTH_LIMIT));
+    }
+    json!({"settings": settings, "mappings": mappings})
+}
+
+fn flatten(prefix: &str, nested: &Map<String, Json>, flat: &mut Map<String, Json>) {
+    for (key, value) in nested {
+        let name = format!("{prefix}{key}");
+        match value {
+            Json::Object(inner) => flatten(&format!("{name}."), inner, flat),
+            _ if name.starts_with("index.") => drop(flat.insert(name, value.clone())),
+            _ => drop(flat.insert(format!("index.{name}"), value.clone())),
+        }
+    }
+}
+
+struct Defaults {
+    dialect: Dialect,
+    templates: Templates,
+    /// An odd value may cost only its field.
+    lenient: bool,
+    detect_dates: bool,
+    has_vectors: bool,
+}
+
+/// Where in the document an object lies.
+#[derive(Clone, Copy)]
+struct Position<'p> {
+    /// Its dotted name, with a dot after it.
+    prefix: &'p str,
+    dynamic: bool,
+    /// One of the engine's documents may hold several such objects.
+    repeated: bool,
+}
+
+impl Position<'_> {
+    const ROOT: Position<'static> = Position {
+        prefix: "",
+        dynamic: true,
+        repeated: false,
+    };
+}
+
+impl Defaults {
+    fn fill(&mut self, object: &mut Mapping, fields: &[Field], mut at: Position) {
+        if let Some(dynamic) = object.get("dynamic") {
+            at.dynamic = dynamic == true || dynamic == "true";
+        }
+        at.repeated &= object.get("type").is_none_or(|name| name != "nested");
+        let flat = is_off(object.get("subobjects"));
+        for field in fields {
+            let (name, kind) = match field.name.split_once('.').filter(|_| !flat) {
+                Some((outer, inner)) => (outer, &Kind::Object(vec![field.clone().named(inner)])),
+                None => (field.name.as_str(), &field.kind),
+            };
+            let is_object = matches!(kind.innermost(), Kind::Object(_));
+            let path = format!("{}{name}", at.prefix);
+            let repeated = at.repeated || matches!(kind, Kind::Array(_));
+            let mut mapping = match user_mapping::property(object, name) {
+                Some(given) if is_object && is_entered(given) => given.clone(),
+                Some(_) => continue,
+                None if !at.dynamic || (flat && is_object) => continue,
+                None if self.left_to_template(&path, kind.innermost()) => continue,
+                None => self.leaf(kind.innermost(), repeated),
+            };
+            if is_object {
+                let prefix = &format!("{path}.");
+                let inner = Position {
+                    prefix,
+                    repeated,
+                    ..at
+                };
+                self.fill(&mut mapping, kind.fields(), inner);
+            }
+            if !mapping.is_empty() {
+                merge_property(object, name, mapping);
+            }
+        }
+    }
+
+    fn left_to_template(&mut self, path: &str, kind: &Kind) -> bool {
+        let Some(template) = self.templates.matching(path, kind) else {
+            return false;
+        };
+        // Without detection, a template that names no type would make text of a date column.
+        let mapped_as = template["mapping"]["type"].as_str();
+        self.detect_dates |= *kind == Kind::Date && mapped_as.is_none_or(|t| t.starts_with('{'));
+        true
+    }
+
+    fn leaf(&mut self, kind: &Kind, repeated: bool) -> Mapping {
+        let plain = |name: &str| json!({"type": name});
+        let lenient = |name: &str| match self.lenient {
+            true => json!({"type": name, "ignore_malformed": true}),
+            false => plain(name),
+        };
+        let mapping = match kind {
+            Kind::Unknown | Kind::Array(_) | Kind::Object(_) => Json::Null,
+            Kind::Text => json!({
+                "type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}
+            }),
+            Kind::Boolean => plain("boolean"),
+            Kind::Short => plain("short"),
+            Kind::Integer => plain("integer"),
+            Kind::Long => plain("long"),
+            Kind::Float => plain("float"),
+            Kind::Double => plain("double"),
+            Kind::Decimal => lenient("double"),
+            Kind::Date => lenient("date"),
+            Kind::Binary => plain("binary"),
+            Kind::GeoPoint => lenient(self.dialect.point_type()),
+            Kind::GeoShape => lenient("geo_shape"),
+            Kind::Vector(dimensions) => {
+                // A vector field takes one vector for each of the engine's documents.
+                let single = dimensions.filter(|_| !repeated);
+                let vector = single.and_then(|dimensions| self.dialect.vector(dimensions));
+                self.has_vectors |= vector.is_some();
+                vector.unwrap_or_else(|| plain("float"))
+            }
+        };
+        mapping.as_object().cloned().unwrap_or_default()
+    }
+}
+
+fn respell_types(mapping: &mut Mapping, dialect: Dialect) {
+    if let Some(Json::String(name)) = mapping.get_mut("type") {
+        *name = dialect.type_name(name).to_owned();
+    }
+    if let Some(Json::Object(properties)) = mapping.get_mut("properties") {
+        for inner in properties.values_mut().filter_map(Json::as_object_mut) {
+            respell_types(inner, dialect);
+        }
+    }
+}
+
+/// How many fields a mapping has, as the engines count them, and how deep they lie.
+fn extent(mapping: &Mapping) -> (usize, usize) {
+    let groups = ["properties", "fields"].map(|key| mapping.get(key)?.as_object());
+    let inner = groups.into_iter().flatten().flat_map(Map::values);
+    let extents = inner.filter_map(Json::as_object).map(extent);
+    extents.fold((0, 0), |(fields, deepest), (inside, depth)| {
+        (fields + inside + 1, deepest.max(depth + 1))
+    })
+}

@@ -1,0 +1,370 @@
+//! Checks a flow's steps and how they connect, and follows the fields down every branch.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Map, Value as Json, json};
+
+use super::explode::{self, Explode};
+use super::{Branch, Flow, FlowOutput, Program, Stage, names};
+use crate::problem::{Place, Problem};
+use crate::schema::{Entry, Output};
+use crate::transform::path::Filter;
+use crate::transform::step::Context;
+use crate::transform::user_mapping::{merge, take_properties, with_properties};
+use crate::transform::{Field, Kind, TRANSFORMS};
+
+/// The steps that are no transforms.
+pub const STEPS: [&str; 5] = ["filter", "explode", "exec", "split", "output"];
+
+const MOST_OUTPUTS: usize = 100;
+
+/// The JSON Schema of each of [`STEPS`]. `step` stands for any step.
+pub fn step_schemas(generator: &mut SchemaGenerator, step: &Json) -> [Schema; 5] {
+    let mut output = generator.subschema_for::<Output>();
+    output.insert("required".into(), json!(["index"]));
+    [
+        json_schema!({"type": "string", "description":
+            "A JSONPath filter expression on the document, @. Documents that fail it are left out."}),
+        generator.subschema_for::<explode::Options>(),
+        json_schema!({"type": "array", "items": {"type": "string"}, "minItems": 1, "description":
+            "A program and its arguments. It reads a JSON line and answers with the new document or null."}),
+        json_schema!({"type": "array", "items": {"type": "array", "items": step}, "minItems": 1,
+            "description": "Branches, each a list of steps that ends in an output."}),
+        output,
+    ]
+}
+
+struct Compiler<'c> {
+    entry: &'c Entry,
+    outputs: Vec<FlowOutput>,
+    programs: Vec<Program>,
+}
+
+/// The steps that lead to a point in the flow.
+#[derive(Clone, Default)]
+struct Trail {
+    steps: Vec<Json>,
+    explodes: usize,
+    in_split: bool,
+}
+
+impl Flow {
+    /// `root` describes the root node's documents. Run nothing that came with an error.
+    pub fn compile(
+        entry: &Entry,
+        root: Field,
+        table_columns: &[String],
+        problems: &mut Vec<Problem>,
+    ) -> Flow {
+        let mut compiler = Compiler {
+            entry,
+            outputs: Vec::new(),
+            programs: Vec::new(),
+        };
+        let mut context = Context {
+            item: root.named(""),
+            table_columns,
+            renamed: Vec::new(),
+            scalar: false,
+            problems,
+        };
+        let place = entry.place.key("flow");
+        let trunk = compiler.branch(&entry.flow, &place, Trail::default(), &mut context);
+        problems.extend(compiler.unused_keys());
+        let plugins = Some(&entry.plugins).filter(|names| !names.is_empty());
+        let plugins = plugins.map(|names| compiler.program(Program::Plugins(names.clone())));
+        Flow {
+            trunk,
+            outputs: compiler.outputs,
+            programs: compiler.programs,
+            plugins,
+        }
+    }
+}
+
+impl Compiler<'_> {
+    fn branch(
+        &mut self,
+        steps: &[Json],
+        place: &Place,
+        mut trail: Trail,
+        context: &mut Context,
+    ) -> Branch {
+        let first_output = self.outputs.len();
+        let (mut stages, mut splits, mut ended_by) = (Vec::new(), Vec::new(), None);
+        let mut all_known = true;
+        for (position, step) in steps.iter().enumerate() {
+            let at = place.item(position);
+            if let Some(ending) = ended_by {
+                context.report(after_the_end(ending), &at);
+                break;
+            }
+            let Some((name, options)) = name_and_options(step, &at, context) else {
+                (all_known, context.item.open) = (false, true);
+                continue;
+            };
+            let at = at.key(name);
+            match name {
+                "output" => {
+                    if let Some(output) = Output::read(options, &at, context.problems) {
+                        self.output(self.inheriting(output), &trail, context);
+                    }
+                    ended_by = Some(name);
+                }
+                "split" => {
+                    splits = self.split(options, &at, &trail, context);
+                    ended_by = Some(name);
+                }
+                _ => {
+                    stages.extend(self.stage(name, options, &at, context));
+                    trail.steps.push(step.clone());
+                    trail.explodes += usize::from(name == "explode");
+                }
+            }
+        }
+        match ended_by {
+            None if !trail.in_split => self.output(self.entry.output.clone(), &trail, context),
+            None if all_known => {
+                let fix = r#"end it with {"output": {"index": "name"}}"#;
+                context.report(Problem::error("this branch has no output").fix(fix), place);
+            }
+            _ => {}
+        }
+        Branch {
+            stages,
+            outputs: first_output..self.outputs.len(),
+            splits,
+        }
+    }
+
+    fn stage(
+        &mut self,
+        name: &str,
+        json: &Json,
+        at: &Place,
+        context: &mut Context,
+    ) -> Option<Stage> {
+        match name {
+            "filter" => filter(json, at, context).map(Stage::Filter),
+            "explode" => {
+                let explode = Explode::compile(json, at, context);
+                if explode.is_none() {
+                    context.item = Field::new("", Kind::Unknown);
+                }
+                explode.map(Stage::Explode)
+            }
+            "exec" => {
+                context.item.forget_kind();
+                let command = command(json, at, context)?;
+                Some(Stage::Exec(self.program(Program::Exec(command))))
+            }
+            _ => {
+                let transform = TRANSFORMS.iter().find(|known| known.name == name)?;
+                context.compile(transform, json, at).map(Stage::Transform)
+            }
+        }
+    }
+
+    fn split(
+        &mut self,
+        json: &Json,
+        at: &Place,
+        trail: &Trail,
+        context: &mut Context,
+    ) -> Vec<Branch> {
+        let fix = r#"write a list of branches, each a list of steps: [[{"output": {"index": "a"}}], [...]]"#;
+        let branches = json.as_array().map(Vec::as_slice).unwrap_or_default();
+        if branches.is_empty() {
+            context.report(Problem::error("this split has no branch").fix(fix), at);
+        }
+        let (item, renamed) = (context.item.clone(), context.renamed.clone());
+        let mut compiled = Vec::new();
+        for (position, steps) in branches.iter().enumerate() {
+            let at = at.item(position);
+            if self.outputs.len() == MOST_OUTPUTS {
+                let message = format!("a flow can have at most {MOST_OUTPUTS} outputs");
+                context.report(Problem::error(message).fix("use several entries"), &at);
+                break;
+            }
+            let Some(steps) = steps.as_array() else {
+                context.report(Problem::error("a branch must be a list").fix(fix), &at);
+                continue;
+            };
+            (context.item, context.renamed) = (item.clone(), renamed.clone());
+            let trail = Trail {
+                in_split: true,
+                ..trail.clone()
+            };
+            compiled.push(self.branch(steps, &at, trail, context));
+        }
+        compiled
+    }
+
+    fn program(&mut self, program: Program) -> usize {
+        let known = self.programs.iter().position(|known| *known == program);
+        known.unwrap_or_else(|| {
+            self.programs.push(program);
+            self.programs.len() - 1
+        })
+    }
+
+    /// The entry's own keys describe the entry's own index, wherever the flow writes to it.
+    fn inheriting(&self, output: Output) -> Output {
+        let entry = self.entry.output.clone();
+        if output.index != entry.index {
+            return output;
+        }
+        Output {
+            setting: output.setting.or(entry.setting),
+            mapping: output.mapping.or(entry.mapping),
+            mappings: output.mappings.or(entry.mappings),
+            routing: output.routing.or(entry.routing),
+            pipeline: output.pipeline.or(entry.pipeline),
+            ..output
+        }
+    }
+
+    fn unused_keys(&self) -> Vec<Problem> {
+        let entry = &self.entry.output;
+        let mut written_to = self.outputs.iter().map(|made| &made.output.index);
+        if self.outputs.is_empty() || written_to.any(|index| *index == entry.index) {
+            return Vec::new();
+        }
+        let unused = output_keys(entry).filter(|(key, _)| key != "index");
+        let problems = unused.map(|(key, _)| {
+            let index = &entry.index;
+            Problem::warning(format!(
+                "{key:?} is for {index:?}, which no output writes to"
+            ))
+            .fix("move it into each \"output\" that it is meant for")
+            .at(&entry.place.key(&key))
+        });
+        problems.collect()
+    }
+
+    fn output(&mut self, mut output: Output, trail: &Trail, context: &mut Context) {
+        let definition = self.definition(&output, trail);
+        if self
+            .outputs
+            .iter()
+            .any(|other| other.definition == definition)
+        {
+            let message = format!(
+                "another branch writes the same documents to {:?}",
+                output.index
+            );
+            let problem = Problem::error(message).fix("remove one, or name another index");
+            context.report(problem, &output.place);
+        }
+        check_routing(&output, context);
+        if !self.entry.plugins.is_empty() {
+            context.item.forget_kind();
+        }
+        let unlisted = take_properties(&mut context.item.mapping);
+        if !unlisted.is_empty() {
+            let mappings = output.mappings.get_or_insert_default();
+            merge(mappings, with_properties(unlisted));
+        }
+        let kind = context.item.kind.clone();
+        context.problems.extend(names::problems(&output, &kind));
+        self.outputs.push(FlowOutput {
+            output,
+            kind,
+            explode_depth: trail.explodes,
+            definition,
+        });
+    }
+
+    fn definition(&self, output: &Output, trail: &Trail) -> Json {
+        let mut definition = Map::new();
+        definition.insert("database".into(), json!(self.entry.database));
+        definition.extend(output_keys(output));
+        definition.insert("nodes".into(), self.entry.definition["nodes"].clone());
+        if !trail.steps.is_empty() {
+            definition.insert("flow".into(), json!(trail.steps));
+        }
+        if !self.entry.plugins.is_empty() {
+            definition.insert("plugins".into(), json!(self.entry.plugins));
+        }
+        Json::Object(definition)
+    }
+}
+
+fn output_keys(output: &Output) -> impl Iterator<Item = (String, Json)> + use<> {
+    let keys = [
+        ("index", json!(output.index)),
+        ("setting", json!(output.setting)),
+        ("mapping", json!(output.mapping)),
+        ("mappings", json!(output.mappings)),
+        ("routing", json!(output.routing)),
+        ("pipeline", json!(output.pipeline)),
+    ];
+    let given = keys.into_iter().filter(|(_, value)| !value.is_null());
+    given.map(|(key, value)| (key.to_owned(), value))
+}
+
+fn name_and_options<'j>(
+    step: &'j Json,
+    place: &Place,
+    context: &mut Context,
+) -> Option<(&'j str, &'j Json)> {
+    let known = || (STEPS.into_iter()).chain(TRANSFORMS.iter().map(|known| known.name));
+    let keys: Vec<_> = step.as_object().into_iter().flatten().collect();
+    let problem = match keys[..] {
+        [(name, options)] if known().any(|known| known == name) => return Some((name, options)),
+        [(name, _)] => Problem::error(format!("unknown step {name:?}"))
+            .suggest(name, known())
+            .at(&place.key(name)),
+        [] => Problem::error("a step must be an object with one key")
+            .fix(r#"write one such as {"filter": "@.price > 0"}"#)
+            .at(place),
+        [(first, _), (second, _), ..] => {
+            Problem::error(format!("one step has both {first:?} and {second:?}"))
+                .fix("give each an object of its own, in the order in which they should run")
+                .at(&place.key(second))
+        }
+    };
+    context.problems.push(problem);
+    None
+}
+
+fn after_the_end(ending: &str) -> Problem {
+    Problem::error(format!(
+        "no step can follow {ending:?}, which ends its list"
+    ))
+    .fix(match ending {
+        "split" => "move this step before the split, or into its branches",
+        _ => "move this step before the output, or use \"split\" to write to several indices",
+    })
+}
+
+fn filter(json: &Json, place: &Place, context: &mut Context) -> Option<Filter> {
+    let text: String = context.read(json, place)?;
+    let filter = Filter::parse(&text).map_err(|problem| context.report(problem, place));
+    let filter = filter.ok()?;
+    for problem in filter.check(&context.item) {
+        context.report(problem, place);
+    }
+    Some(filter)
+}
+
+fn command(json: &Json, place: &Place, context: &mut Context) -> Option<Vec<String>> {
+    let words = serde_json::from_value::<Vec<String>>(json.clone()).ok();
+    let words = words.filter(|words| words.first().is_some_and(|name| !name.is_empty()));
+    if words.is_none() {
+        let problem = Problem::error("exec takes a list: a program, then each of its arguments")
+            .fix(r#"write one such as ["python3", "embed.py"]; no shell reads it"#);
+        context.report(problem, place);
+    }
+    words
+}
+
+fn check_routing(output: &Output, context: &mut Context) {
+    let Some(name) = &output.routing else { return };
+    let problem = match context.item.member(name).map(|field| field.kind) {
+        None => context.no_field(name),
+        Some(kind) if kind.is_scalar() || kind == Kind::Unknown => return,
+        Some(kind) => Problem::error(format!("{name:?} is {}", kind.describe()))
+            .fix("route by a string, number or boolean"),
+    };
+    context.report(problem, &output.place.key("routing"));
+}

@@ -1,0 +1,240 @@
+//! Runs paths and filters on a document.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+
+use super::{Condition, Filter, Operand, Path, Pattern, Query, Segment, Selector, compare, lower};
+use crate::json::{MAX_DEPTH, Peek, Value};
+use crate::transform::Rejection;
+
+const MOST_VISITS: usize = 2_000_000;
+
+/// Counts the values that one step visits in one document, as nested `..` can multiply them.
+#[derive(Default)]
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    pub fn spend(&self) -> Result<(), Rejection> {
+        self.0.set(self.0.get() + 1);
+        if self.0.get() > MOST_VISITS {
+            return Err(Rejection::plain(format!(
+                "the paths of one step visit more than {MOST_VISITS} values"
+            )));
+        }
+        Ok(())
+    }
+}
+
+type Found<'v, 'a> = Option<Cow<'v, Value<'a>>>;
+type Visit<'f, 'a> = &'f mut dyn FnMut(&Value<'a>);
+
+struct Run<'r, 'a> {
+    root: &'r Value<'a>,
+    budget: &'r Budget,
+}
+
+impl Path {
+    /// The match of a singular path.
+    pub fn get<'v, 'a>(&self, source: &'v Value<'a>) -> Found<'v, 'a> {
+        let mut found = Cow::Borrowed(source);
+        for segment in &self.segments {
+            let selector = segment.only()?;
+            found = match found {
+                Cow::Borrowed(value) => selector.single(value)?,
+                Cow::Owned(value) => Cow::Owned(selector.single(&value)?.into_owned()),
+            };
+        }
+        Some(found)
+    }
+
+    /// Every match, in order.
+    pub fn matches<'a>(
+        &self,
+        root: &Value<'a>,
+        budget: &Budget,
+    ) -> Result<Vec<Value<'a>>, Rejection> {
+        let mut matches = Vec::new();
+        let keep = &mut |found: &Value<'a>| matches.push(found.clone());
+        Run { root, budget }.walk(&self.segments, root, 0, keep)?;
+        Ok(matches)
+    }
+}
+
+impl Filter {
+    /// Both `@` and `$` are the document.
+    pub fn passes(&self, root: &Value) -> Result<bool, Rejection> {
+        let budget = &Budget::default();
+        Run { root, budget }.holds(&self.0, root)
+    }
+}
+
+impl Selector {
+    fn single<'v, 'a>(&self, value: &'v Value<'a>) -> Found<'v, 'a> {
+        match self {
+            Selector::Name(name) => value.field(name),
+            Selector::Index(index) if value.is_array() => {
+                let length = || value.members().count() as i64;
+                let position = if *index < 0 { length() + index } else { *index };
+                value.members().nth(position.try_into().ok()?)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The positions that a slice selects, in order.
+fn slice(start: Option<i64>, end: Option<i64>, step: i64, length: usize) -> Vec<usize> {
+    let length = length as i64;
+    let bound = |written: Option<i64>, default, lowest: i64| {
+        let from_start = |index| if index < 0 { length + index } else { index };
+        (written.map_or(default, from_start)).clamp(lowest, length + lowest) - lowest
+    };
+    let stride = step.unsigned_abs() as usize;
+    let range = |from: i64, to: i64| from as usize..to as usize;
+    match step {
+        0 => Vec::new(),
+        1.. => (range(bound(start, 0, 0), bound(end, length, 0)).step_by(stride)).collect(),
+        _ => (range(bound(end, -1, -1), bound(start, length, -1)).rev())
+            .step_by(stride)
+            .collect(),
+    }
+}
+
+impl<'r, 'a> Run<'r, 'a> {
+    fn walk(
+        &self,
+        segments: &[Segment],
+        value: &Value<'a>,
+        depth: usize,
+        visit: Visit<'_, 'a>,
+    ) -> Result<(), Rejection> {
+        self.budget.spend()?;
+        if depth > MAX_DEPTH {
+            return Err(Rejection::too_deep());
+        }
+        let Some((segment, rest)) = segments.split_first() else {
+            visit(value);
+            return Ok(());
+        };
+        let mut go_on = |found: &Value<'a>| self.walk(rest, found, depth + 1, visit);
+        for selector in &segment.selectors {
+            match selector {
+                Selector::Name(_) | Selector::Index(_) => {
+                    (selector.single(value)).map_or(Ok(()), |found| go_on(&found))?;
+                }
+                Selector::All => value.members().try_for_each(|found| go_on(&found))?,
+                Selector::Slice(start, end, step) if value.is_array() => {
+                    let items: Vec<_> = value.members().collect();
+                    for position in slice(*start, *end, *step, items.len()) {
+                        go_on(&items[position])?;
+                    }
+                }
+                Selector::Slice(..) => {}
+                Selector::Filter(condition) => {
+                    for member in value.members() {
+                        self.budget.spend()?;
+                        if self.holds(condition, &member)? {
+                            go_on(&member)?;
+                        }
+                    }
+                }
+            }
+        }
+        if segment.descendants {
+            for member in value.members() {
+                self.walk(segments, &member, depth + 1, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn holds(&self, condition: &Condition, current: &Value<'a>) -> Result<bool, Rejection> {
+        let any_is = |wanted: bool, conditions: &[Condition]| {
+            for condition in conditions {
+                if self.holds(condition, current)? == wanted {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        Ok(match condition {
+            Condition::Any(conditions) => any_is(true, conditions)?,
+            Condition::All(conditions) => !any_is(false, conditions)?,
+            Condition::Not(inner) => !self.holds(inner, current)?,
+            Condition::Exists(query) => self.count(query, current)?.0 > 0,
+            Condition::Compare(left, operator, right) => {
+                let (left, right) = (self.value(left, current)?, self.value(right, current)?);
+                compare::holds(left.as_deref(), *operator, right.as_deref())?
+            }
+            Condition::Matches(subject, pattern) => {
+                let subject = self.value(subject, current)?;
+                match subject.as_deref().map(Value::peek) {
+                    Some(Peek::Text(text)) => self.matches(&text, pattern, current)?,
+                    _ => false,
+                }
+            }
+        })
+    }
+
+    fn matches(&self, text: &str, pattern: &Pattern, at: &Value<'a>) -> Result<bool, Rejection> {
+        Ok(match pattern {
+            Pattern::Fixed(regex) => regex.is_match(text),
+            Pattern::Found { source, whole } => {
+                match self.value(source, at)?.as_deref().map(Value::peek) {
+                    Some(Peek::Text(pattern)) => {
+                        lower::regex(&pattern, *whole).is_ok_and(|regex| regex.is_match(text))
+                    }
+                    _ => false,
+                }
+            }
+        })
+    }
+
+    /// How many matches a query has, and the first.
+    fn count<'v>(
+        &self,
+        query: &Query,
+        current: &'v Value<'a>,
+    ) -> Result<(usize, Found<'v, 'a>), Rejection>
+    where
+        'r: 'v,
+    {
+        let start = if query.from_root { self.root } else { current };
+        if query.path.singular {
+            let found = query.path.get(start);
+            return Ok((usize::from(found.is_some()), found));
+        }
+        let (mut count, mut first) = (0, None);
+        self.walk(&query.path.segments, start, 0, &mut |found| {
+            count += 1;
+            first.get_or_insert_with(|| Cow::Owned(found.clone()));
+        })?;
+        Ok((count, first))
+    }
+
+    fn value<'v>(
+        &self,
+        operand: &'v Operand,
+        current: &'v Value<'a>,
+    ) -> Result<Found<'v, 'a>, Rejection>
+    where
+        'r: 'v,
+    {
+        let number = |count: usize| Some(Cow::Owned(Value::Integer(count as i64)));
+        Ok(match operand {
+            Operand::Literal(value) => Some(Cow::Borrowed(value)),
+            Operand::Only(query) => match self.count(query, current)? {
+                (1, only) => only,
+                _ => None,
+            },
+            Operand::Count(query) => number(self.count(query, current)?.0),
+            Operand::Length(inner) => {
+                (self.value(inner, current)?).and_then(|value| match value.peek() {
+                    Peek::Text(text) => number(text.chars().count()),
+                    Peek::Array | Peek::Object => number(value.members().count()),
+                    _ => None,
+                })
+            }
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! `rename`: new names for fields, all at once, so that two can swap.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::step::{Compiled, Context, Step, Transform, as_warning, each_object};
+use super::user_mapping::{merge_property, take_properties};
+use super::{Field, Kind, Rejection};
+use crate::json::{Object, Value};
+use crate::problem::{Place, Problem};
+
+pub const TRANSFORM: Transform = Transform {
+    name: "rename",
+    on_scalars: false,
+    compile,
+    schema: |generator| generator.subschema_for::<Options>(),
+};
+
+/// The new name of each field or child.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Rename")]
+struct Options(IndexMap<String, Rule>);
+
+/// The new name, or the new names of the keys inside the field.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "the new name, or an object of new names")]
+#[schemars(rename = "RenameRule")]
+enum Rule {
+    To(String),
+    Inside(Options),
+}
+
+#[derive(Default)]
+struct Rename {
+    names: Vec<(String, String)>,
+    inside: Vec<(String, Rename)>,
+    /// A new name may be that of a field which keeps its own, and which must then give way.
+    may_collide: bool,
+}
+
+fn compile(json: &Json, place: &Place, context: &mut Context) -> Compiled {
+    let options = context.read(json, place)?;
+    let rename = Rename::new(options, &mut context.item, place, context.problems);
+    context.renamed.extend(rename.names.iter().cloned());
+    (!rename.names.is_empty() || !rename.inside.is_empty()).then(|| Box::new(rename) as _)
+}
+
+impl Rename {
+    fn new(rules: Options, field: &mut Field, place: &Place, problems: &mut Vec<Problem>) -> Self {
+        let mut rename = Rename::default();
+        for (old, rule) in rules.0 {
+            let place = place.key(&old);
+            let Some(mut member) = field.member(&old) else {
+                problems.push(as_warning(field.no_member(&old), "it is not renamed").at(&place));
+                continue;
+            };
+            match rule {
+                Rule::To(new) if rename.names.iter().any(|(_, taken)| *taken == new) => {
+                    let message = format!("two fields are renamed to {new:?}");
+                    let fix = "give each a name of its own";
+                    problems.push(Problem::error(message).fix(fix).at(&place));
+                }
+                Rule::To(new) => rename.names.push((old, new)),
+                Rule::Inside(rules) => {
+                    let inner = Rename::new(rules, &mut member, &place, problems);
+                    if field.lists(&old) || !member.mapping.is_empty() {
+                        field.set_member(member);
+                    }
+                    rename.inside.push((old, inner));
+                }
+            }
+        }
+        rename.may_collide = field.is_open();
+        for (old, new) in &rename.names {
+            if field.lists(new) && rename.new_name(new).is_none() {
+                let message = format!("{old:?} is renamed to {new:?} and replaces that field");
+                let fix = format!("to keep both, rename {new:?} too");
+                problems.push(Problem::warning(message).fix(fix).at(&place.key(old)));
+                rename.may_collide = true;
+            }
+        }
+        rename.rename_members(field);
+        rename
+    }
+
+    fn new_name(&self, name: &str) -> Option<&str> {
+        let found = self.names.iter().find(|(old, _)| old == name);
+        found.map(|(_, new)| new.as_str())
+    }
+
+    fn rename_members(&self, field: &mut Field) {
+        if let Kind::Object(members) = field.kind.innermost_mut() {
+            members.retain(|member| {
+                self.new_name(&member.name).is_some()
+                    || self.names.iter().all(|(_, new)| *new != member.name)
+            });
+            for member in members {
+                if let Some(new) = self.new_name(&member.name) {
+                    new.clone_into(&mut member.name);
+                }
+            }
+        }
+        for (name, mapping) in take_properties(&mut field.mapping) {
+            if let Json::Object(mapping) = mapping {
+                let name = self.new_name(&name).unwrap_or(&name);
+                merge_property(&mut field.mapping, name, mapping);
+            }
+        }
+    }
+
+    fn drop_replaced(&self, fields: &mut Object) {
+        for (old, new) in &self.names {
+            if self.new_name(new).is_none() && fields.iter().any(|(name, _)| name == old) {
+                fields.retain(|(name, _)| name != new);
+            }
+        }
+    }
+}
+
+impl Step for Rename {
+    fn apply<'a>(&'a self, value: &mut Value<'a>) -> Result<(), Rejection> {
+        each_object(value, &mut |fields| {
+            if self.may_collide {
+                self.drop_replaced(fields);
+            }
+            for (name, member) in fields {
+                if let Some((_, inner)) = self.inside.iter().find(|(key, _)| key == name) {
+                    inner.apply(member)?;
+                } else if let Some(new) = self.new_name(name) {
+                    *name = Cow::Borrowed(new);
+                }
+            }
+            Ok(())
+        })
+    }
+}
