@@ -3,7 +3,10 @@
 //! docs/architecture.md has the code map.
 
 pub mod json;
+pub mod postgres;
 pub mod problem;
 pub mod schema;
 pub mod search;
+pub mod settings;
+mod tls;
 pub mod transform;

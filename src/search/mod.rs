@@ -1,5 +1,6 @@
 //! Elasticsearch and OpenSearch.
 
+pub mod client;
 pub mod dialect;
 pub mod mapping;
 

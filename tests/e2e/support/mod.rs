@@ -42,7 +42,7 @@ pub use wait::{Background, eventually, wait_until};
 use std::sync::LazyLock;
 
 /// Drives the asynchronous clients and servers behind the harness's blocking calls.
-static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()

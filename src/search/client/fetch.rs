@@ -1,0 +1,71 @@
+//! Downloads a schema.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::error::root_cause;
+use super::nodes::is_loopback;
+use crate::problem::Problem;
+use crate::tls;
+
+const MOST_MEGABYTES: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The content at `url`. It carries no credentials but its own, and no message shows those.
+pub async fn fetch(url: &str) -> Result<Vec<u8>, Problem> {
+    let url = Url::parse(url.trim()).ok();
+    let url = url
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| {
+            Problem::error("the schema's URL is not valid")
+                .fix("write it as https://host/schema.json")
+        })?;
+    // A path or query may hold a token, and after a stray @ even the host may be a password's start.
+    let stray_at = url[url::Position::BeforePath..].contains('@');
+    let from = if stray_at {
+        "its URL".to_owned()
+    } else {
+        url.origin().ascii_serialization()
+    };
+    let failed = |cause: String| {
+        Problem::error(format!("cannot download the schema from {from}: {cause}"))
+            .fix("check --schema_url or SCHEMA_URL")
+    };
+    let broken = |error: reqwest::Error| failed(root_cause(&error.without_url()));
+
+    let mut response = web_client(&url)
+        .map_err(broken)?
+        .get(url)
+        .send()
+        .await
+        .map_err(broken)?;
+    if !response.status().is_success() {
+        return Err(failed(format!("the server answered {}", response.status())));
+    }
+    let mut content = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        content.extend_from_slice(&chunk);
+        if content.len() > MOST_MEGABYTES << 20 {
+            return Err(failed(format!("it is larger than {MOST_MEGABYTES} MB")));
+        }
+    }
+    Ok(content)
+}
+
+fn web_client(url: &Url) -> reqwest::Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(super::AGENT)
+        .referer(false)
+        .timeout(PATIENCE);
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() == "https" {
+        builder = builder.https_only(true);
+        for root in tls::system_roots() {
+            builder = builder.add_root_certificate(reqwest::Certificate::from_der(&root)?);
+        }
+    }
+    builder.build()
+}

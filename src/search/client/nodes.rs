@@ -1,0 +1,166 @@
+//! The engine's nodes: how each is reached, and whose turn it is.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use elasticsearch::auth::{ClientCertificate, Credentials};
+use elasticsearch::cert::{Certificate, CertificateValidation};
+use elasticsearch::http::transport::{SingleNodeConnectionPool, Transport, TransportBuilder};
+use url::Url;
+
+use super::error::{TLS_SETTINGS, root_cause};
+use crate::problem::Problem;
+use crate::settings::SearchSettings;
+use crate::tls;
+
+/// How long a failed node is passed over; it doubles with each failure in a row.
+const FIRST_REST: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_secs(300);
+
+pub struct Node {
+    /// Ends with a slash.
+    pub url: Url,
+    pub transport: Transport,
+    rest: Mutex<Option<Rest>>,
+}
+
+#[derive(Clone, Copy)]
+struct Rest {
+    until: Instant,
+    length: Duration,
+}
+
+impl Node {
+    fn rest(&self) -> MutexGuard<'_, Option<Rest>> {
+        self.rest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn answered(&self) {
+        *self.rest() = None;
+    }
+
+    pub fn failed(&self) {
+        let (mut rest, now) = (self.rest(), Instant::now());
+        let length = match *rest {
+            None => FIRST_REST,
+            // Requests that fail together count once.
+            Some(rest) if now < rest.until => rest.length,
+            Some(rest) => (rest.length * 2).min(LONGEST_REST),
+        };
+        *rest = Some(Rest {
+            until: now + length,
+            length,
+        });
+    }
+}
+
+pub struct Nodes {
+    pub all: Vec<Node>,
+    turn: AtomicUsize,
+}
+
+impl Nodes {
+    pub fn new(settings: &SearchSettings) -> Result<Nodes, Problem> {
+        let node = |url: &Url| {
+            let mut url = url.clone();
+            url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+            let transport = transport(&url, settings)?;
+            Ok(Node {
+                url,
+                transport,
+                rest: Mutex::default(),
+            })
+        };
+        Ok(Nodes {
+            all: settings.nodes.iter().map(node).collect::<Result<_, _>>()?,
+            turn: AtomicUsize::new(0),
+        })
+    }
+
+    /// Every node: the healthy ones in rotation, then those that failed lately.
+    pub fn in_turn(&self) -> Vec<&Node> {
+        let now = Instant::now();
+        let healthy = |node: &&Node| node.rest().is_none_or(|rest| rest.until <= now);
+        let (mut nodes, mut resting): (Vec<&Node>, Vec<&Node>) = self.all.iter().partition(healthy);
+        let first = self.turn.fetch_add(1, Ordering::Relaxed) % nodes.len().max(1);
+        nodes.rotate_left(first);
+        resting.sort_by_cached_key(|node| node.rest().map(|rest| rest.until));
+        nodes.extend(resting);
+        nodes
+    }
+}
+
+/// A proxy named in the environment cannot reach this machine's own addresses.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        _ => url.host_str() == Some("localhost"),
+    }
+}
+
+fn transport(url: &Url, settings: &SearchSettings) -> Result<Transport, Problem> {
+    let pool = SingleNodeConnectionPool::new(url.clone());
+    let mut builder = TransportBuilder::new(pool).enable_meta_header(false);
+    if is_loopback(url) {
+        builder = builder.disable_proxy();
+    }
+    if url.scheme() == "https" {
+        builder = builder.cert_validation(validation(settings)?);
+        if let Some(identity) = identity(settings)? {
+            builder = builder.auth(Credentials::Certificate(ClientCertificate::Pem(identity)));
+        }
+    }
+    builder.build().map_err(|error| match error {
+        elasticsearch::http::transport::BuildError::Cert(error) => unusable(&error),
+        error => unusable(&error),
+    })
+}
+
+fn unusable(error: &(dyn std::error::Error + 'static)) -> Problem {
+    let cause = root_cause(error);
+    Problem::error(format!(
+        "cannot use the certificates for the search engine: {cause}"
+    ))
+    .fix(format!(
+        "check {}, {}",
+        TLS_SETTINGS.roots, TLS_SETTINGS.identity
+    ))
+}
+
+/// The transport always trusts the public authorities; this adds the user's or the machine's.
+fn validation(settings: &SearchSettings) -> Result<CertificateValidation, Problem> {
+    let roots = match &settings.ca_certs {
+        _ if !settings.verify_certs => return Ok(CertificateValidation::None),
+        Some(path) => tls::certificates(path, TLS_SETTINGS.roots)?,
+        None => tls::system_roots(),
+    };
+    let mut bundle: Option<Certificate> = None;
+    for root in roots {
+        let root = Certificate::from_der(&root).map_err(|error| unusable(&error))?;
+        match &mut bundle {
+            Some(bundle) => bundle.append(root),
+            None => bundle = Some(root),
+        }
+    }
+    Ok(bundle.map_or(CertificateValidation::Default, CertificateValidation::Full))
+}
+
+/// The client certificate and its key, as one PEM text.
+fn identity(settings: &SearchSettings) -> Result<Option<Vec<u8>>, Problem> {
+    const CERTIFICATE: &str = "ELASTICSEARCH_CLIENT_CERT";
+    const KEY: &str = "ELASTICSEARCH_CLIENT_KEY";
+    let Some(certificate) = &settings.client_cert else {
+        return Ok(None);
+    };
+    let key = settings.client_key.as_ref().unwrap_or(certificate);
+    // Parsed here only because these messages name the file at fault.
+    tls::certificates(certificate, CERTIFICATE)?;
+    tls::private_key(key, KEY)?;
+    let mut pem = tls::read_pem(certificate, CERTIFICATE)?;
+    if key != certificate {
+        pem.extend(tls::read_pem(key, KEY)?);
+    }
+    Ok(Some(pem))
+}
