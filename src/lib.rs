@@ -5,6 +5,7 @@
 pub mod json;
 pub mod postgres;
 pub mod problem;
+pub mod program;
 pub mod schema;
 pub mod search;
 pub mod settings;
