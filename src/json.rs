@@ -6,6 +6,8 @@
 mod convert;
 mod look;
 mod scan;
+#[cfg(test)]
+pub mod tests;
 
 use std::borrow::Cow;
 

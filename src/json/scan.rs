@@ -34,7 +34,7 @@ pub fn members(json: &str) -> Members<'_> {
 }
 
 impl Members<'_> {
-    /// Takes one value and the comma, colon or closing bracket after it.
+    /// Takes one value and the comma or colon after it.
     fn take(&mut self) -> Option<Range<usize>> {
         let start = after_space(self.bytes, self.at);
         let end = match self.bytes.get(start)? {
@@ -43,7 +43,10 @@ impl Members<'_> {
             b'[' | b'{' => after_container(self.bytes, start),
             _ => after_word(self.bytes, start),
         };
-        self.at = after_space(self.bytes, end) + 1;
+        self.at = match after_space(self.bytes, end) {
+            at if matches!(self.bytes.get(at), Some(b',' | b':')) => at + 1,
+            _ => self.bytes.len(),
+        };
         Some(start..end)
     }
 }

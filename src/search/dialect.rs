@@ -58,7 +58,7 @@ impl Dialect {
     /// The type for a GeoJSON point. Older versions read GeoJSON only as a shape.
     pub fn point_type(self) -> &'static str {
         match self.engine {
-            Engine::Elasticsearch if self.at_least(8, 3) => "geo_point",
+            Engine::Elasticsearch if self.at_least(8, 2) => "geo_point",
             Engine::OpenSearch if self.at_least(2, 4) => "geo_point",
             _ => "geo_shape",
         }

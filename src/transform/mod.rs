@@ -15,6 +15,8 @@ mod replace;
 mod shape;
 mod step;
 mod steps;
+#[cfg(test)]
+pub mod tests;
 pub mod user_mapping;
 mod value_map;
 

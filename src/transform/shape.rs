@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::path::{Budget, Path};
 use super::step::{Compiled, Context, Step, Transform};
 use super::{Field, Kind, Rejection};
-use crate::json::Value;
+use crate::json::{MAX_DEPTH, Value};
 use crate::problem::{Place, Problem};
 
 pub const TRANSFORM: Transform = Transform {
@@ -21,6 +21,8 @@ pub const TRANSFORM: Transform = Transform {
             template for each item of an array."})
     },
 };
+
+const MOST_FIELDS: usize = 10_000;
 
 const EACH: &str = "$each";
 const AS: &str = "$as";
@@ -46,7 +48,24 @@ fn compile(json: &Json, place: &Place, context: &mut Context) -> Compiled {
     let source = context.item.clone();
     let (template, field) = template(json, &source, place, context);
     context.item = or_unknown(field).named("");
+    let (fields, depth) = extent(&context.item.kind);
+    if fields > MOST_FIELDS || depth > MAX_DEPTH {
+        let fix = format!("keep to {MOST_FIELDS} fields and {MAX_DEPTH} levels");
+        context.report(Problem::error("this shape is too large").fix(fix), place);
+        context.item = or_unknown(None);
+    }
     Some(Box::new(template))
+}
+
+/// How many fields a kind lists, and how deep it is.
+fn extent(kind: &Kind) -> (usize, usize) {
+    let inner = match kind {
+        Kind::Array(item) => vec![extent(item)],
+        _ => Vec::from_iter(kind.fields().iter().map(|field| extent(&field.kind))),
+    };
+    let deepest = inner.iter().map(|(_, depth)| depth + 1).max();
+    let fields = inner.iter().map(|(fields, _)| fields + 1).sum();
+    (fields, deepest.unwrap_or(0))
 }
 
 fn is_path(text: &str) -> bool {
@@ -142,7 +161,7 @@ impl Template {
         Ok(match self {
             Template::Constant(value) => value.borrowed(),
             Template::Path(path) if path.is_singular() => {
-                path.get(source).map(Cow::into_owned).unwrap_or_default()
+                budget.copy(path.get(source).unwrap_or_default())?
             }
             Template::Path(path) => Value::Array(path.matches(source, budget)?),
             Template::Array(items) => {
@@ -159,7 +178,7 @@ impl Template {
             Template::Each(path, body) => {
                 let items = if path.is_singular() {
                     match path.get(source).filter(|found| !found.is_null()) {
-                        Some(found) => found.into_owned().into_items(),
+                        Some(found) => budget.copy(found)?.into_items(),
                         None => return Ok(Value::Null),
                     }
                 } else {

@@ -3,4 +3,5 @@
 //! Run them with `scripts/test`. They are modules of one binary, so that there is one link.
 
 mod connections;
+mod default_mappings;
 mod support;

@@ -1,12 +1,13 @@
 //! Documents that the search engines would refuse whatever their values.
 
+use crate::json::MAX_DEPTH;
 use crate::problem::Problem;
 use crate::schema::Output;
 use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, property};
 use crate::transform::{Field, Kind};
 
 /// Metadata fields of Elasticsearch or OpenSearch, which a document cannot have at its top level.
-const RESERVED: [&str; 15] = [
+const RESERVED: [&str; 16] = [
     "_data_stream_timestamp",
     "_feature",
     "_field_names",
@@ -16,6 +17,7 @@ const RESERVED: [&str; 15] = [
     "_index",
     "_index_mode",
     "_nested_path",
+    "_primary_term",
     "_routing",
     "_seq_no",
     "_source",
@@ -27,13 +29,12 @@ const RESERVED: [&str; 15] = [
 pub fn problems(output: &Output, kind: &Kind) -> Vec<Problem> {
     let mut problems = Vec::new();
     match kind {
-        // A pipeline may rename any field.
-        Kind::Object(fields) if output.pipeline.is_none() => {
+        Kind::Object(fields) => {
             problems.extend(fields.iter().filter_map(reserved));
             let mapping = user_mapping::of_output(output, kind, Mapping::new());
             check(fields, "", &mapping, &mut problems);
         }
-        Kind::Object(_) | Kind::Unknown | Kind::GeoPoint | Kind::GeoShape => {}
+        Kind::Unknown | Kind::GeoPoint | Kind::GeoShape => {}
         other => problems.push(
             Problem::error(format!(
                 "each document for {:?} would be {}, and must be an object",
@@ -75,6 +76,8 @@ fn check(fields: &[Field], parent: &str, mapping: &Mapping, problems: &mut Vec<P
         let mut prefixes = name.match_indices('.').map(|(at, _)| &name[..at]);
         let cause = if name.split('.').any(|part| part.trim().is_empty()) {
             Some("it is blank, or has a dot with no name beside it".to_owned())
+        } else if path.matches('.').count() >= MAX_DEPTH {
+            Some(format!("it lies more than {MAX_DEPTH} levels deep"))
         } else {
             let clash = prefixes.find(|prefix| holds_values(prefix));
             clash.map(|prefix| format!("its dot puts it inside {prefix:?}, which is no object"))

@@ -8,25 +8,39 @@ use crate::json::{MAX_DEPTH, Peek, Value};
 use crate::transform::Rejection;
 
 const MOST_VISITS: usize = 2_000_000;
+const MOST_COPIED_MEGABYTES: usize = 256;
 
-/// Counts the values that one step visits in one document, as nested `..` can multiply them.
+/// What one step's paths have cost in one document, as `..` and `$each` can multiply both.
 #[derive(Default)]
-pub struct Budget(Cell<usize>);
+pub struct Budget {
+    visits: Cell<usize>,
+    bytes: Cell<usize>,
+}
 
 impl Budget {
     pub fn spend(&self) -> Result<(), Rejection> {
-        self.0.set(self.0.get() + 1);
-        if self.0.get() > MOST_VISITS {
+        self.visits.set(self.visits.get() + 1);
+        if self.visits.get() > MOST_VISITS {
             return Err(Rejection::plain(format!(
                 "the paths of one step visit more than {MOST_VISITS} values"
             )));
         }
         Ok(())
     }
+
+    pub fn copy<'a>(&self, value: Cow<'_, Value<'a>>) -> Result<Value<'a>, Rejection> {
+        self.bytes.set(self.bytes.get() + value.size());
+        if self.bytes.get() > MOST_COPIED_MEGABYTES << 20 {
+            return Err(Rejection::plain(format!(
+                "the paths of one step select more than {MOST_COPIED_MEGABYTES} MB"
+            )));
+        }
+        Ok(value.into_owned())
+    }
 }
 
 type Found<'v, 'a> = Option<Cow<'v, Value<'a>>>;
-type Visit<'f, 'a> = &'f mut dyn FnMut(&Value<'a>);
+type Visit<'f, 'a> = &'f mut dyn FnMut(&Value<'a>) -> Result<(), Rejection>;
 
 struct Run<'r, 'a> {
     root: &'r Value<'a>,
@@ -54,7 +68,10 @@ impl Path {
         budget: &Budget,
     ) -> Result<Vec<Value<'a>>, Rejection> {
         let mut matches = Vec::new();
-        let keep = &mut |found: &Value<'a>| matches.push(found.clone());
+        let keep = &mut |found: &Value<'a>| {
+            matches.push(budget.copy(Cow::Borrowed(found))?);
+            Ok(())
+        };
         Run { root, budget }.walk(&self.segments, root, 0, keep)?;
         Ok(matches)
     }
@@ -113,8 +130,7 @@ impl<'r, 'a> Run<'r, 'a> {
             return Err(Rejection::too_deep());
         }
         let Some((segment, rest)) = segments.split_first() else {
-            visit(value);
-            return Ok(());
+            return visit(value);
         };
         let mut go_on = |found: &Value<'a>| self.walk(rest, found, depth + 1, visit);
         for selector in &segment.selectors {
@@ -208,6 +224,7 @@ impl<'r, 'a> Run<'r, 'a> {
         self.walk(&query.path.segments, start, 0, &mut |found| {
             count += 1;
             first.get_or_insert_with(|| Cow::Owned(found.clone()));
+            Ok(())
         })?;
         Ok((count, first))
     }
