@@ -9,6 +9,7 @@ mod flow;
 pub mod json_schema;
 mod kind;
 mod mapping;
+mod parse;
 pub mod path;
 mod rename;
 mod replace;
@@ -28,6 +29,7 @@ pub use steps::{NodeInput, Steps};
 
 /// Every transform, in the order in which a node runs them.
 const TRANSFORMS: &[step::Transform] = &[
+    parse::TRANSFORM,
     replace::TRANSFORM,
     rename::TRANSFORM,
     concat::TRANSFORM,

@@ -107,6 +107,15 @@ impl Path {
             _ => None,
         }
     }
+
+    /// The last field that it names.
+    pub fn last_name(&self) -> Option<&str> {
+        let mut segments = self.segments.iter().rev();
+        segments.find_map(|segment| match segment.selectors.as_slice() {
+            [Selector::Name(name)] => Some(name.as_str()),
+            _ => None,
+        })
+    }
 }
 
 impl Segment {

@@ -1,0 +1,203 @@
+//! Rows from XML. No entity resolver is given, so nothing outside the text is ever loaded.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+use memchr::memmem;
+use roxmltree::{Document, Error, Node, ParsingOptions};
+
+use super::join::{self, Tree};
+use super::rows::{Failure, MOST_BYTES_IN, MOST_LEVELS, Rows, too_deep};
+use super::xpath::{Item, Walk, XPath};
+use crate::json::{Object, Value};
+
+const MOST_NODES: u32 = 2_000_000;
+const MOST_ENTITIES: usize = 1000;
+const NIL: (&str, &str) = ("http://www.w3.org/2001/XMLSchema-instance", "nil");
+
+pub fn read(content: &str, paths: &[XPath], rows: &mut Rows) -> Result<(), Failure> {
+    // XML allows no space before its declaration, but pasted text often has some.
+    let text = content.trim_ascii_start();
+    let line_at = |byte: usize| {
+        content[..content.len() - text.len() + byte]
+            .matches('\n')
+            .count()
+    };
+    check_entities(text)?;
+    let options = ParsingOptions {
+        allow_dtd: true,
+        nodes_limit: MOST_NODES,
+        ..ParsingOptions::default()
+    };
+    let document = Document::parse_with_options(text, options).map_err(|error| {
+        let line = match error {
+            Error::NodesLimitReached => {
+                return Failure::plain(format!("it has more than {MOST_NODES} nodes"));
+            }
+            Error::UnclosedRootNode | Error::UnexpectedEndOfStream => {
+                line_at(text.trim_end().len()) + 1
+            }
+            _ => line_at(0) + error.pos().row as usize,
+        };
+        Failure {
+            quoting: Some(error.to_string()),
+            ..Failure::on_line(line, "it is not well-formed")
+        }
+    })?;
+    if let Some(node) = first_too_deep(&document) {
+        return Err(Failure::on_line(
+            line_at(node.range().start) + 1,
+            too_deep(),
+        ));
+    }
+    let walk = &Walk::new(&document);
+    join::read(&Xml { paths, walk }, &walk.root(), rows)
+}
+
+/// roxmltree bounds how far entities nest, but not a long one that is used many times.
+fn check_entities(text: &str) -> Result<(), Failure> {
+    const MOST_NESTED_USES: usize = 256;
+    let uses = |text: &str| {
+        let built_in = ["#", "amp;", "lt;", "gt;", "quot;", "apos;"];
+        let after = text.split('&').skip(1);
+        after
+            .filter(|rest| !built_in.iter().any(|name| rest.starts_with(name)))
+            .count()
+    };
+    let (mut declared, mut longest, mut nested) = (0, 0, false);
+    for start in memmem::find_iter(text.as_bytes(), b"<!ENTITY") {
+        declared += 1;
+        if declared > MOST_ENTITIES {
+            return Err(Failure::plain(format!(
+                "it declares more than {MOST_ENTITIES} entities"
+            )));
+        }
+        if let Some(quote) = memchr::memchr2(b'"', b'\'', &text.as_bytes()[start..]) {
+            let (quote, rest) = text[start + quote..].split_at(1);
+            let value = rest.split(quote).next().unwrap_or_default();
+            longest = longest.max(value.len());
+            nested = nested || uses(value) > 0;
+        }
+    }
+    // Each use also searches the declarations.
+    let cost = longest.max(declared) * if nested { MOST_NESTED_USES } else { 1 };
+    if cost > 0 && uses(text).saturating_mul(cost) > MOST_BYTES_IN {
+        let limit = MOST_BYTES_IN >> 20;
+        return Err(Failure::plain(format!(
+            "its entities could expand to more than {limit} MiB"
+        )));
+    }
+    Ok(())
+}
+
+fn first_too_deep<'d>(document: &'d Document) -> Option<Node<'d, 'd>> {
+    let mut open = Vec::new();
+    document
+        .descendants()
+        .filter(Node::is_element)
+        .find(|node| {
+            while open.last().is_some_and(|last| Some(*last) != node.parent()) {
+                open.pop();
+            }
+            open.push(*node);
+            open.len() > MOST_LEVELS
+        })
+}
+
+struct Xml<'w, 'd> {
+    paths: &'w [XPath],
+    walk: &'w Walk<'d>,
+}
+
+impl<'w> Tree<'w> for Xml<'w, '_> {
+    type Item = Item<'w>;
+
+    fn levels(&self) -> usize {
+        self.paths.len()
+    }
+
+    fn select(&self, level: usize, from: &Item<'w>) -> Result<Vec<Item<'w>>, Failure> {
+        self.walk.select(&self.paths[level], *from)
+    }
+
+    fn fields(&self, level: usize, item: &Item<'w>, inner: &[Item<'w>]) -> Object<'w> {
+        if let Some(text) = item.own_text() {
+            return vec![("value".into(), Value::Text(text.into()))];
+        }
+        let mut entered = HashSet::new();
+        entered.extend(self.paths.get(level + 1).and_then(XPath::first_name));
+        entered.extend(inner.iter().filter_map(|found| {
+            if found.node == item.node {
+                return found.own_text().and(Some(found.name()?.1));
+            }
+            let child = found
+                .node
+                .ancestors()
+                .find(|node| node.parent() == Some(item.node))?;
+            Some(if child.is_text() {
+                "value"
+            } else {
+                child.tag_name().name()
+            })
+        }));
+        fields(item.node, &|name| !entered.contains(name))
+    }
+
+    fn step_name<'s>(&'s self, _: usize, item: &'s Item<'w>) -> Option<&'s str> {
+        Some(item.name()?.1)
+    }
+}
+
+fn fields<'d>(element: Node<'d, 'd>, wanted: &dyn Fn(&str) -> bool) -> Object<'d> {
+    let mut fields = IndexMap::<_, Value, foldhash::fast::RandomState>::default();
+    let mut add = |name: &'d str, value: Value<'d>| match fields.entry(name) {
+        Entry::Vacant(slot) => drop(slot.insert(value)),
+        Entry::Occupied(slot) => match slot.into_mut() {
+            Value::Array(items) => items.push(value),
+            first => *first = Value::Array(vec![std::mem::take(first), value]),
+        },
+    };
+    for attribute in element
+        .attributes()
+        .filter(|attribute| wanted(attribute.name()))
+    {
+        add(attribute.name(), Value::Text(attribute.value().into()));
+    }
+    for child in element.children().filter(Node::is_element) {
+        let name = child.tag_name().name();
+        if wanted(name) {
+            add(name, value(child));
+        }
+    }
+    let text = own_text(element);
+    if !text.trim_ascii().is_empty() && wanted("value") {
+        let text = match element.first_element_child() {
+            Some(_) => text.trim_ascii().to_owned().into(),
+            None => text,
+        };
+        add("value", Value::Text(text));
+    }
+    (fields.into_iter().map(|(name, value)| (name.into(), value))).collect()
+}
+
+fn value<'d>(element: Node<'d, 'd>) -> Value<'d> {
+    if element.attributes().len() == 0 && element.first_element_child().is_none() {
+        Value::Text(own_text(element))
+    } else if element.attributes().len() == 1
+        && matches!(element.attribute(NIL), Some("true" | "1"))
+    {
+        Value::Null
+    } else {
+        Value::Object(fields(element, &|_| true))
+    }
+}
+
+fn own_text<'d>(element: Node<'d, 'd>) -> Cow<'d, str> {
+    let parts = element
+        .children()
+        .filter(Node::is_text)
+        .filter_map(|node| node.text());
+    parts.fold(Cow::Borrowed(""), |text, part| text + part)
+}
