@@ -45,7 +45,7 @@ pub struct Output {
     #[serde(skip)]
     pub place: Place,
     /// The name to search by. An entry's default is the name of its database.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub index: String,
     /// The contents of the index's `settings.index`.
     pub setting: Option<Map<String, Value>>,

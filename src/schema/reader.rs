@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::problem::{Place, Problem, nearest};
+use crate::problem::{Place, Problem, Segment, nearest};
 
 /// Reads `value`, found at `place`, as a `T`.
 ///
@@ -59,15 +59,15 @@ pub(super) fn decode<T: DeserializeOwned>(
     place: &Place,
     problems: &mut Vec<Problem>,
 ) -> Option<T> {
-    use serde_path_to_error::Segment;
+    use serde_path_to_error::Segment as Step;
     let error = match serde_path_to_error::deserialize(value) {
         Ok(decoded) => return Some(decoded),
         Err(error) => error,
     };
     let place = (error.path().iter()).fold(place.clone(), |place, segment| match segment {
-        Segment::Seq { index } => place.item(*index),
-        Segment::Map { key } | Segment::Enum { variant: key } => place.key(key),
-        Segment::Unknown => place,
+        Step::Seq { index } => place.item(*index),
+        Step::Map { key } | Step::Enum { variant: key } => place.key(key),
+        Step::Unknown => place,
     });
     problems.push(Problem::error(error.inner().to_string()).at(&place));
     None
@@ -96,7 +96,8 @@ impl<'a> Fitter<'a> {
             (fitting, found)
         });
         let best = attempts.min_by_key(|(_, found)| found.len());
-        let (fitting, found) = best.unwrap_or_else(|| (None, vec![mismatch(value, &forms).at(at)]));
+        let (fitting, found) =
+            best.unwrap_or_else(|| (None, vec![mismatch(value, &forms, at).at(at)]));
         self.problems.extend(found);
         fitting
     }
@@ -260,7 +261,7 @@ fn describe(forms: &[&Value]) -> String {
     }
 }
 
-fn mismatch(value: &Value, forms: &[&Value]) -> Problem {
+fn mismatch(value: &Value, forms: &[&Value], at: &Place) -> Problem {
     let words = forms.iter().flat_map(|form| choices(form));
     let words: Vec<&str> = words.filter_map(Value::as_str).collect();
     let found = match value {
@@ -272,5 +273,10 @@ fn mismatch(value: &Value, forms: &[&Value]) -> Problem {
         Value::Object(_) => "an object".into(),
         plain => plain.to_string(),
     };
-    Problem::error(format!("{found} cannot be used here")).fix(format!("write {}", describe(forms)))
+    let subject = match &at.0[..] {
+        [.., Segment::Key(key)] => format!("{key:?}"),
+        [.., Segment::Key(key), Segment::Item(_)] => format!("an item of {key:?}"),
+        _ => "this".into(),
+    };
+    Problem::error(format!("{subject} cannot be {found}")).fix(format!("write {}", describe(forms)))
 }

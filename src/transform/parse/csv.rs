@@ -31,6 +31,12 @@ pub fn read(text: &str, options: &CsvOptions, rows: &mut Rows) -> Result<(), Fai
         }
         unnamed = cells.iter().map(|cell| cell.trim().is_empty()).collect();
         names = distinct_names(&cells);
+        if matches!(&unnamed[..], [false, others @ ..] if others.len() > 1 && !others.contains(&false))
+            && records.clone().next(&mut cells)?
+            && cells.iter().filter(|cell| !cell.is_empty()).count() > 2
+        {
+            return Err(records.failure("this is a title, not a header; set the skip option"));
+        }
     } else {
         let (mut ahead, mut widest) = (records.clone(), options.widths.len());
         while ahead.next(&mut cells)? {
@@ -49,7 +55,7 @@ pub fn read(text: &str, options: &CsvOptions, rows: &mut Rows) -> Result<(), Fai
         {
             let (cells, names) = (cells.len(), names.len());
             return Err(records.failure(&format!(
-                "{cells} cells are under {names} headers; a cell that holds the delimiter needs quotes"
+                "{cells} cells are under {names} headers; quote a cell that holds the delimiter, or skip lines above the header"
             )));
         }
         values.clear();
@@ -69,7 +75,7 @@ fn distinct_names(headers: &[Cow<str>]) -> Vec<String> {
     let names = headers.iter().enumerate().map(|(position, header)| {
         let mut name = match header.trim() {
             "" => column_name(position),
-            _ => header.to_string(),
+            name => name.to_owned(),
         };
         while !taken.insert(name.clone()) {
             name = format!("{name}_{}", position + 1);

@@ -204,6 +204,13 @@ fn csv_as_spreadsheets_save_it() {
         json!([{"a": "1", "a_2": "2", "column3": "3"}]),
     );
     gives("csv", "headers:1", "", json!([]));
+    gives("csv", "headers:1", "a , b\n1,2", rows);
+    refuses(
+        "csv",
+        "headers:1",
+        "Stock,,\na,b,c\n1,2,3",
+        "line 1: this is a title",
+    );
     refuses("csv", "headers:1", "a;b\n1;2", "set the delimiter");
     refuses("csv", "headers:1", "a,b\r\n1,2,secret", "line 2: 3 cells");
     refuses(
