@@ -1,0 +1,1 @@
+"""The pg2search benchmark. Run it with scripts/bench."""

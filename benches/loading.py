@@ -1,0 +1,104 @@
+"""Times a first load, and the engine's ceiling for the same documents."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from .judge import judge
+from .servers import Engine, Failure, postgres_cpu
+from .trial import Bench, Trial
+from .workload import Json, Workload
+
+REQUEST_SIZES = (1000, 4000)
+REQUEST_BYTES = 10_000_000
+FASTEST_SETTINGS = {
+    "refresh_interval": -1,
+    "number_of_replicas": 0,
+    "translog.durability": "async",
+}
+
+
+def load(trial: Trial, check: Callable[[Trial], int] = judge) -> Json:
+    """The load from process start to exit. `check` proves it right and counts its documents."""
+    before = postgres_cpu()
+    usage = trial.time(*trial.load_arguments)
+    database_cpu = postgres_cpu() - before
+    documents = check(trial)
+    return {
+        "documents": documents,
+        "seconds": round(usage.seconds, 3),
+        "docs_per_s": round(documents / usage.seconds),
+        "own_cpu_s": round(usage.cpu_seconds, 2),
+        "postgres_cpu_s": round(database_cpu, 2),
+        "peak_mb": usage.peak_mb,
+    }
+
+
+def bulk_items(index: str) -> Iterator[bytes]:
+    """Every document of the index, as it would stand in a bulk request."""
+    engine = Engine()
+    encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+    page = engine.call(
+        "POST", f"/{index}/_search?scroll=2m", {"size": 2000, "sort": ["_doc"]}
+    )
+    while hits := page["hits"]["hits"]:
+        for hit in hits:
+            yield f'{{"index":{{"_id":{encode(hit["_id"])}}}}}\n{encode(hit["_source"])}\n'.encode()
+        cursor = {"scroll": "2m", "scroll_id": page["_scroll_id"]}
+        page = engine.call("POST", "/_search/scroll", cursor)
+    engine.call("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
+
+
+def send(request: tuple[str, bytes]) -> None:
+    index, body = request
+    if Engine().call("POST", f"/{index}/_bulk?filter_path=errors", body) != {
+        "errors": False
+    }:
+        raise Failure("the engine refused a document of the ceiling's replay")
+
+
+def ceiling(trial: Trial) -> int:
+    """Documents a second when the engine gets them ready-made, with refresh and fsync off."""
+    engine, prefix, rates = Engine(), f"{trial.name}_ceiling", []
+    items = {
+        suffix: list(bulk_items(trial.name + suffix))
+        for suffix in trial.workload.expect
+    }
+    for size in REQUEST_SIZES:
+        requests = []
+        for suffix, lines in items.items():
+            (source,) = engine.call("GET", f"/{trial.name}{suffix}/_mapping").values()
+            source["mappings"].pop("_meta", None)
+            engine.call(
+                "PUT", f"/{prefix}{suffix}", source | {"settings": FASTEST_SETTINGS}
+            )
+            fitting = (
+                REQUEST_BYTES
+                * len(lines)
+                * size
+                // max(REQUEST_SIZES)
+                // sum(map(len, lines))
+            )
+            step = max(1, min(size, fitting))
+            for at in range(0, len(lines), step):
+                requests.append((prefix + suffix, b"".join(lines[at : at + step])))
+        start = time.monotonic()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(send, requests))
+        engine.call("POST", f"/{prefix}*/_refresh")
+        rates.append(sum(map(len, items.values())) / (time.monotonic() - start))
+        engine.delete_indices(prefix)
+    return round(max(rates))
+
+
+def load_and_ceiling(trial: Trial) -> Json:
+    figures = load(trial)
+    best = ceiling(trial)
+    percent = round(100 * figures["docs_per_s"] / best)
+    return figures | {"ceiling_per_s": best, "percent_of_ceiling": percent}
+
+
+def against_ceiling(bench: Bench, workload: Workload) -> Json:
+    with bench.trial(workload) as trial:
+        return load_and_ceiling(trial)
