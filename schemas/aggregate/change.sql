@@ -1,0 +1,1 @@
+INSERT INTO reading VALUES (4, 2, '2025-03-04', -6);

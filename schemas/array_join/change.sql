@@ -1,0 +1,1 @@
+UPDATE amenity SET name = 'wood stove' WHERE id = 1;

@@ -1,0 +1,1 @@
+UPDATE plant SET name = 'Creeping thyme' WHERE id = 2;

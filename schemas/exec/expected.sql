@@ -1,0 +1,1 @@
+SELECT 'exec', id, to_jsonb(plant) || jsonb_build_object('slug', replace(lower(name), ' ', '-')) FROM plant

@@ -1,0 +1,1 @@
+SELECT 'filter', id, to_jsonb(plant) FROM plant WHERE stock > 0

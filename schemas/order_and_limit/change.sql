@@ -1,0 +1,1 @@
+INSERT INTO reading VALUES (4, 1, '2025-03-04', 14);

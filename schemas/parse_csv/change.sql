@@ -1,0 +1,1 @@
+UPDATE stocktake SET sheet = sheet || E'\nnuts; 300';

@@ -1,0 +1,1 @@
+UPDATE timetable SET body = replace(body, 'Zoo', 'Aquarium');

@@ -1,0 +1,1 @@
+UPDATE invoice SET body = replace(body, 'Flour', 'Rye flour');

@@ -1,0 +1,1 @@
+UPDATE note SET customer = 'west' WHERE id = 1;

@@ -1,0 +1,1 @@
+SELECT 'routing', id, to_jsonb(note) FROM note

@@ -1,0 +1,1 @@
+INSERT INTO video VALUES ('sowing', 'Sowing in trays', 7);

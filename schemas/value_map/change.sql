@@ -1,0 +1,1 @@
+UPDATE parcel SET stage = 2 WHERE id = 1;

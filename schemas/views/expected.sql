@@ -1,0 +1,1 @@
+SELECT 'views', id, to_jsonb(programme) FROM programme
