@@ -60,7 +60,10 @@ postgres_install() {
 }
 
 search_install() {
-    conda_install "$search_prefix" "opensearch=$OPENSEARCH_VERSION" &&
+    # OpenSearch 2 needs Java's security manager, which later Javas lack.
+    local packages=("opensearch=$OPENSEARCH_VERSION")
+    if [[ $OPENSEARCH_VERSION == 2* ]]; then packages+=(openjdk=21); fi
+    conda_install "$search_prefix" "${packages[@]}" &&
         (umask 022 && mkdir -p "$search_prefix/libexec/opensearch/plugins")
 }
 

@@ -4,4 +4,14 @@
 
 mod connections;
 mod default_mappings;
+mod editing;
+mod faults;
+mod foreign_indices;
+mod migrations;
+mod privileges;
+mod publications;
+mod random;
+mod refusals;
+mod rejected;
 mod support;
+mod verify;

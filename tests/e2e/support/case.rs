@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use url::Url;
 
 use super::compare::compare;
-use super::servers::{shared_pg_url, shared_search_url};
+use super::servers::{output_of, script_function, shared_pg_url, shared_search_url};
 use super::{Daemon, Db, Engine, HttpProxy, Output, TcpProxy, eventually};
 
 /// On drop, removes its slots and every database, role and index whose name starts with its own.
@@ -68,6 +68,20 @@ impl Case {
     #[track_caller]
     pub fn sql(&self, sql: &str) {
         self.db.sql(sql);
+    }
+
+    /// Runs a script as a DBA would: through psql, a statement at a time.
+    #[track_caller]
+    pub fn psql(&self, script: &str) {
+        let mut psql = script_function("pg_program");
+        psql.args([
+            "psql",
+            "--no-psqlrc",
+            "--set=ON_ERROR_STOP=1",
+            "--dbname",
+            self.db.url(),
+        ]);
+        output_of(psql.arg("--file").arg(self.write("script.sql", script)));
     }
 
     /// Another session in the case's database.
@@ -250,6 +264,70 @@ impl Case {
     #[track_caller]
     pub fn wait_until_confirmed(&self) {
         self.db.wait_until(&self.confirmed(&self.wal_position()));
+    }
+
+    /// Waits until the daemon has been sent `position` and has gone on reporting to the server for
+    /// some seconds, which is ample time to confirm it.
+    #[track_caller]
+    pub fn wait_for_reports_after(&self, position: &str, seconds: u32) {
+        let stream = format!(
+            "FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid WHERE slot_name = '{}'",
+            self.slot()
+        );
+        self.db
+            .wait_until(&format!("(SELECT sent_lsn >= '{position}' {stream})"));
+        let later = self
+            .db
+            .value(&format!("SELECT now() + interval '{seconds} s'"));
+        self.db
+            .wait_until(&format!("(SELECT reply_time > '{later}' {stream})"));
+    }
+
+    /// Ends every session of the product's in this database.
+    #[track_caller]
+    pub fn terminate_sessions(&self) {
+        self.sql(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+             WHERE datname = current_database() AND application_name <> '{}'",
+            Db::APPLICATION
+        ));
+    }
+
+    /// Drops the slot, from under its holder if need be.
+    #[track_caller]
+    pub fn drop_slot(&self) {
+        let slot = format!(
+            "FROM pg_replication_slots WHERE slot_name = '{}'",
+            self.slot()
+        );
+        eventually("the slot is dropped", || {
+            self.db.try_rows(&format!(
+                "SELECT pg_terminate_backend(active_pid, 10000) {slot};
+                 SELECT pg_drop_replication_slot(slot_name) {slot}"
+            ))
+        });
+    }
+
+    /// Waits until the real indices whose names start with the main index's are that many.
+    #[track_caller]
+    pub fn wait_for_index_count(&self, count: usize) {
+        eventually(&format!("{count} indices remain"), || {
+            let indices = self.engine.indices(&format!("*{}*", self.name));
+            (indices.len() == count)
+                .then_some(())
+                .ok_or(format!("{indices:?}"))
+        });
+    }
+
+    /// The main index's entry in `status --json`.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        let status = self.run(&["status", "--json"]).json();
+        let mut indices = status["indices"].as_array().into_iter().flatten();
+        let entry = indices.find(|entry| entry["index"] == self.name.as_str());
+        entry
+            .unwrap_or_else(|| panic!("no {} in {status}", self.name))
+            .clone()
     }
 
     /// Asserts that neither server holds a slot, publication, replica identity or index of ours.

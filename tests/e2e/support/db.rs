@@ -115,6 +115,24 @@ impl Db {
         });
     }
 
+    /// Commits `sql` so that it is streamed but stays invisible, waiting for a synchronous standby.
+    /// The server must have [`InvisibleCommit::SETTINGS`].
+    #[track_caller]
+    pub fn commit_invisibly(&self, sql: &str) -> InvisibleCommit<'_> {
+        let writer = Self::new(&self.url);
+        let pid = writer.pid();
+        let sql = format!("SET synchronous_commit = on; {sql}");
+        let thread = std::thread::spawn(move || writer.sql(&sql));
+        self.wait_until(&format!(
+            "(SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = {pid})"
+        ));
+        InvisibleCommit {
+            db: self,
+            pid,
+            thread,
+        }
+    }
+
     pub fn pid(&self) -> String {
         self.value("SELECT pg_backend_pid()")
     }
@@ -124,5 +142,25 @@ impl Db {
             .parse::<u32>()
             .unwrap()
             / 10_000
+    }
+}
+
+pub struct InvisibleCommit<'a> {
+    db: &'a Db,
+    /// Of the session that commits.
+    pub pid: String,
+    thread: std::thread::JoinHandle<()>,
+}
+
+impl InvisibleCommit<'_> {
+    /// A synchronous standby that never comes, and that only those who ask wait for.
+    pub const SETTINGS: &'static str =
+        "synchronous_standby_names = 'absent'\nsynchronous_commit = local";
+
+    /// Ends the wait, which makes the commit visible.
+    pub fn reveal(self) {
+        self.db
+            .sql(&format!("SELECT pg_cancel_backend({})", self.pid));
+        self.thread.join().unwrap();
     }
 }

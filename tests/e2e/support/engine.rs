@@ -108,9 +108,7 @@ impl Engine {
         let mut page = self.try_send("POST", &format!("/{index}/_search?scroll=1m"), &query)?;
         let mut hits = Vec::new();
         loop {
-            if page["_shards"]["successful"] != page["_shards"]["total"] {
-                return Err(format!("partial results: {}", page["_shards"]));
-            }
+            every_shard_answered(&page)?;
             let found = page["hits"]["hits"].as_array_mut().unwrap();
             hits.extend(found.iter_mut().map(|hit| Hit {
                 id: hit["_id"].as_str().unwrap().to_owned(),
@@ -134,6 +132,7 @@ impl Engine {
     /// How many documents a search finds now, without a refresh.
     pub fn count(&self, index: &str) -> Result<u64, String> {
         let answer = self.try_send("GET", &format!("/{index}/_count"), &Value::Null)?;
+        every_shard_answered(&answer)?;
         Ok(answer["count"].as_u64().unwrap())
     }
 
@@ -166,4 +165,12 @@ impl Engine {
         let index = self.generation(name);
         self.get(&format!("/{index}/_mapping"))[&index]["mappings"].take()
     }
+}
+
+fn every_shard_answered(answer: &Value) -> Result<(), String> {
+    let shards = &answer["_shards"];
+    let whole = shards["successful"] == shards["total"];
+    whole
+        .then_some(())
+        .ok_or_else(|| format!("not every shard answered: {shards}"))
 }

@@ -21,6 +21,7 @@ mod compare;
 mod db;
 mod engine;
 mod http_proxy;
+pub mod library;
 mod private_postgres;
 mod private_search;
 mod process;
@@ -29,7 +30,7 @@ mod tcp_proxy;
 mod wait;
 
 pub use case::Case;
-pub use db::Db;
+pub use db::{Db, InvisibleCommit};
 pub use engine::{Engine, Hit};
 pub use http_proxy::{BulkItem, Gate, HttpProxy, Point, Reply, Request, Rule, nth};
 pub use private_postgres::PrivatePostgres;

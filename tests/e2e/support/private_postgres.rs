@@ -154,6 +154,27 @@ impl PrivatePostgres {
         copy
     }
 
+    /// A copy of the stopped server's files, slots and all, as a disk snapshot would have them.
+    pub fn snapshot(&self) -> Self {
+        let copy = Self::empty();
+        output_of(
+            Command::new("cp")
+                .arg("-Rp")
+                .arg(self.data())
+                .arg(copy.data()),
+        );
+        copy
+    }
+
+    /// Makes the stopped server's transaction ids look as if they had wrapped around.
+    pub fn age_transaction_ids(&self) {
+        output_of(
+            script_function("pg_admin")
+                .args(["pg_resetwal", "--epoch=3"])
+                .arg(self.data()),
+        );
+    }
+
     /// A running hot standby, which the primary knows by the application name `standby`.
     pub fn standby(&self, settings: &[&str]) -> Self {
         let standby = self.base_backup();

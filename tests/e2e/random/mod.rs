@@ -1,0 +1,65 @@
+//! Random table trees, random writes and random faults, judged by an SQL query that shares no code
+//! with the product.
+//!
+//! `TEST_SEED` picks the first tree, `TEST_FAULTS` and `TEST_TREES` how long to go on. A seed fixes
+//! the tables, the schema and the order of faults; timing decides the rest.
+
+mod faults;
+mod oracle;
+mod tables;
+mod tree;
+mod world;
+mod writes;
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::support::*;
+use faults::FAULTS;
+use world::World;
+
+const FAULTS_PER_TREE: usize = 7;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
+#[test]
+fn random_writes_converge() {
+    let server = PrivatePostgres::start(&[]);
+    for seed in (setting("TEST_SEED", 100)..).take(setting("TEST_TREES", 10) as usize) {
+        let mut world = World::new(&server, seed);
+        for _ in 0..6 {
+            let transactions = world.rng.random_range(1..12);
+            world.write(transactions);
+            world.check();
+        }
+        world.finish();
+    }
+}
+
+#[test]
+fn random_faults_converge() {
+    let first_seed = setting("TEST_SEED", 1);
+    let count = setting("TEST_FAULTS", FAULTS.len() as u64) as usize;
+    let mut faults: Vec<_> = FAULTS.iter().cycle().take(count).collect();
+    faults.shuffle(&mut StdRng::seed_from_u64(first_seed));
+
+    let server = PrivatePostgres::start(&[InvisibleCommit::SETTINGS]);
+    for (seed, faults) in (first_seed..).zip(faults.chunks(FAULTS_PER_TREE)) {
+        let mut world = World::new(&server, seed);
+        for fault in faults {
+            // Faults pile up unchecked half of the time, but never before one that would wipe out their traces.
+            if fault.reloads || world.rng.random_bool(0.5) {
+                world.check();
+            }
+            eprintln!("seed {seed}: {}", fault.name);
+            world.write(3);
+            (fault.inject)(&mut world);
+            world.write(3);
+        }
+        world.finish();
+    }
+    eprintln!("{count} faults, no difference");
+}

@@ -1,0 +1,288 @@
+//! Random index definitions, with the tables that they need, and their schema.json.
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use serde_json::{Value, json};
+
+use super::tables::{Key, Reference, ReferenceKind, Table};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub table: usize,
+    pub columns: Vec<String>,
+    pub condition: Option<&'static str>,
+    pub children: Vec<Child>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Child {
+    pub label: String,
+    pub join: Join,
+    pub form: Form,
+    pub scalar: bool,
+    pub node: Node,
+}
+
+#[derive(Clone, Debug)]
+pub enum Join {
+    /// `inferred` leaves it to the product to find the foreign key.
+    Columns {
+        parent: Vec<String>,
+        child: Vec<String>,
+        inferred: bool,
+    },
+    /// The parent's array column holds the child's key.
+    Array(String),
+    /// The through table refers to the parent with `up_*` and to the child with `down_*`.
+    Through(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    One,
+    Many,
+    /// The two with the highest `n`.
+    Top,
+    Aggregate,
+}
+
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub suffix: &'static str,
+    pub root: Node,
+    pub routed: bool,
+    /// Only documents with `n > 2`.
+    pub filtered: bool,
+    /// The label of the child whose items become the documents.
+    pub exploded: Option<String>,
+}
+
+pub struct Model {
+    pub tables: Vec<Table>,
+    pub indices: Vec<Index>,
+}
+
+impl Model {
+    /// One tree with an index on its root, and a second index on the root or on a subtree.
+    pub fn random(rng: &mut StdRng) -> Self {
+        let mut model = Self {
+            tables: Vec::new(),
+            indices: Vec::new(),
+        };
+        let table = model.add_table(rng);
+        let root = model.node(rng, table, 0);
+        let second = root.children.choose(rng).filter(|_| rng.random_bool(0.5));
+        let second = second.map_or(&root, |child| &child.node).clone();
+        model.indices = vec![
+            Index::random(rng, "a", root),
+            Index::random(rng, "b", second),
+        ];
+        model
+    }
+
+    fn add_table(&mut self, rng: &mut StdRng) -> usize {
+        self.tables.push(Table {
+            name: format!("t{}", self.tables.len()),
+            key: Some(Key::random(rng)),
+            references: Vec::new(),
+            partitioned: rng.random_bool(0.15),
+        });
+        self.tables.len() - 1
+    }
+
+    fn node(&mut self, rng: &mut StdRng, table: usize, depth: usize) -> Node {
+        let mut columns = vec!["label".to_owned(), "n".to_owned()];
+        let optional = [
+            vec!["amount".to_owned(), "body".to_owned()],
+            self.tables[table].key_columns(),
+        ]
+        .concat();
+        columns.extend(optional.into_iter().filter(|_| rng.random_bool(0.4)));
+        let conditions = ["n % 3 <> 0", "band < 4 OR label IS NULL"];
+        let condition = conditions
+            .choose(rng)
+            .copied()
+            .filter(|_| rng.random_bool(0.25));
+        let children = rng.random_range([1..4, 0..3, 0..2, 0..1][depth].clone());
+        let children = (0..children)
+            .map(|number| self.child(rng, table, depth + 1, number))
+            .collect();
+        Node {
+            table,
+            columns,
+            condition,
+            children,
+        }
+    }
+
+    fn child(&mut self, rng: &mut StdRng, parent: usize, depth: usize, number: usize) -> Child {
+        let itself = rng.random_bool(0.1);
+        let table = if itself { parent } else { self.add_table(rng) };
+        let join = self.join(rng, parent, table);
+        let forms = [
+            Form::Many,
+            Form::Many,
+            Form::Top,
+            Form::Aggregate,
+            Form::One,
+            Form::One,
+        ];
+        let form = *forms[..if matches!(join, Join::Through(_)) {
+            4
+        } else {
+            6
+        }]
+            .choose(rng)
+            .unwrap();
+        let scalar = form != Form::Aggregate && rng.random_bool(0.2);
+        let is_leaf = scalar || form == Form::Aggregate;
+        let node = self.node(rng, table, if is_leaf { 3 } else { depth });
+        Child {
+            label: format!("child{depth}{number}"),
+            join,
+            form,
+            scalar,
+            node,
+        }
+    }
+
+    fn join(&mut self, rng: &mut StdRng, parent: usize, child: usize) -> Join {
+        let kinds = [
+            ReferenceKind::Unconstrained,
+            ReferenceKind::Constrained("CASCADE"),
+            ReferenceKind::Constrained("SET NULL"),
+        ];
+        let kind = *kinds.choose(rng).unwrap();
+        let inferred =
+            kind != ReferenceKind::Unconstrained && parent != child && rng.random_bool(0.7);
+        match rng.random_range(0..10) {
+            0 => Join::Columns {
+                parent: vec!["band".to_owned()],
+                child: vec!["band".to_owned()],
+                inferred: false,
+            },
+            1 if self.tables[child].key().0.len() == 1 => {
+                Join::Array(self.refer(parent, child, ReferenceKind::Array).remove(0))
+            }
+            2 | 3 if parent != child => {
+                let side = |prefix: &str, target| Reference {
+                    prefix: prefix.to_owned(),
+                    target,
+                    kind: kinds[1],
+                };
+                self.tables.push(Table {
+                    name: format!("t{}", self.tables.len()),
+                    key: None,
+                    references: vec![side("up", parent), side("down", child)],
+                    partitioned: false,
+                });
+                Join::Through(self.tables.len() - 1)
+            }
+            4..=6 => Join::Columns {
+                parent: self.refer(parent, child, kind),
+                child: self.tables[child].key_columns(),
+                inferred,
+            },
+            _ => Join::Columns {
+                parent: self.tables[parent].key_columns(),
+                child: self.refer(child, parent, kind),
+                inferred,
+            },
+        }
+    }
+
+    /// Adds columns to `from` that hold the key of `target`, and gives their names.
+    fn refer(&mut self, from: usize, target: usize, kind: ReferenceKind) -> Vec<String> {
+        let prefix = format!("ref{}", self.tables[from].references.len());
+        let columns = self.tables[target].key().columns(&prefix);
+        self.tables[from].references.push(Reference {
+            prefix,
+            target,
+            kind,
+        });
+        columns
+    }
+
+    /// The entry in schema.json.
+    pub fn entry(&self, index: &Index, name: &str) -> Value {
+        let mut entry = json!({"index": name, "nodes": self.node_json(&index.root)});
+        if index.routed {
+            entry["routing"] = json!("shard");
+            entry["setting"] = json!({"number_of_shards": 2});
+        }
+        let filter = index.filtered.then(|| json!({"filter": "@.n > 2"}));
+        let explode = index
+            .exploded
+            .as_ref()
+            .map(|label| json!({"explode": {"on": label, "keep": ["shard"]}}));
+        if filter.is_some() || explode.is_some() {
+            entry["flow"] = filter.into_iter().chain(explode).collect();
+        }
+        entry
+    }
+
+    fn node_json(&self, node: &Node) -> Value {
+        let mut json = json!({"table": self.tables[node.table].name, "columns": node.columns});
+        if let Some(condition) = node.condition {
+            json["where"] = json!(condition);
+        }
+        if !node.children.is_empty() {
+            json["children"] = node
+                .children
+                .iter()
+                .map(|child| self.child_json(child))
+                .collect();
+        }
+        json
+    }
+
+    fn child_json(&self, child: &Child) -> Value {
+        let mut json = self.node_json(&child.node);
+        json["label"] = json!(child.label);
+        json["relationship"] = json!({
+            "type": if child.form == Form::One { "one_to_one" } else { "one_to_many" },
+            "variant": if child.scalar { "scalar" } else { "object" },
+        });
+        let relationship = &mut json["relationship"];
+        match &child.join {
+            Join::Columns { inferred: true, .. } => {}
+            Join::Columns { parent, child, .. } => {
+                relationship["foreign_key"] = json!({"parent": parent, "child": child})
+            }
+            Join::Array(column) => {
+                relationship["foreign_key"] = json!({"parent": column, "child": "key_z"})
+            }
+            Join::Through(table) => {
+                relationship["through_tables"] = json!([self.tables[*table].name])
+            }
+        }
+        if child.form == Form::Top {
+            json["order_by"] = json!("n DESC");
+            json["limit"] = json!(2);
+        } else if child.form == Form::Aggregate {
+            json.as_object_mut().unwrap().remove("columns");
+            json["aggregate"] = json!({"count": "count(*)", "total": "sum(amount)"});
+        }
+        json
+    }
+}
+
+impl Index {
+    fn random(rng: &mut StdRng, suffix: &'static str, mut root: Node) -> Self {
+        root.columns.push("shard".to_owned());
+        let is_list_of_objects =
+            |child: &&Child| matches!(child.form, Form::Many | Form::Top) && !child.scalar;
+        let list = root.children.iter().find(is_list_of_objects);
+        let exploded = list
+            .filter(|_| rng.random_bool(0.35))
+            .map(|child| child.label.clone());
+        Self {
+            suffix,
+            root,
+            routed: rng.random_bool(0.3),
+            filtered: rng.random_bool(0.25),
+            exploded,
+        }
+    }
+}
