@@ -70,7 +70,7 @@ impl<'a> World<'a> {
     #[track_caller]
     pub fn write_until(&mut self, what: &str, happened: impl Fn() -> bool) {
         wait_until(what, || {
-            self.write(1);
+            self.write(3);
             happened()
         });
     }

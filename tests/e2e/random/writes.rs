@@ -9,7 +9,7 @@ use super::tables::{ROWS, Reference, ReferenceKind, Table};
 /// Inserts enough rows to fill most of every table, whatever order the foreign keys ask for.
 pub fn fill(rng: &mut StdRng, tables: &[Table]) -> String {
     let mut statements = Vec::new();
-    for _ in 0..2 * ROWS {
+    for _ in 0..3 * ROWS {
         statements.extend(tables.iter().map(|table| insert(rng, tables, table)));
     }
     block(&statements)
