@@ -4,7 +4,10 @@
 
 mod connections;
 mod default_mappings;
+mod deploy;
+mod documents;
 mod editing;
+mod examples;
 mod faults;
 mod foreign_indices;
 mod migrations;

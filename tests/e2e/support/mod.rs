@@ -30,6 +30,7 @@ mod tcp_proxy;
 mod wait;
 
 pub use case::Case;
+pub use compare::compare;
 pub use db::{Db, InvisibleCommit};
 pub use engine::{Engine, Hit};
 pub use http_proxy::{BulkItem, Gate, HttpProxy, Point, Reply, Request, Rule, nth};
