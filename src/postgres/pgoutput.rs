@@ -211,3 +211,85 @@ impl<'a> Reader<'a> {
         Ok(tuple)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const BEGIN: &[u8] = b"B\0\0\0\x01\0\0\0\x02\0\0\0\0\0\x0f\x42\x40\0\0\0\x07";
+    const RELATION: &[u8] =
+        b"R\0\0\0\x09public\0t\0d\0\x02\x01id\0\0\0\0\x17\xff\xff\xff\xff\0at\0\0\0\0\x19\0\0\0\0";
+    const UPDATE: &[u8] = b"U\0\0\0\x09O\0\x02t\0\0\0\x02\xc3\xa9nN\0\x02ut\0\0\0\0";
+    const SAMPLES: &[&[u8]] = &[
+        BEGIN,
+        RELATION,
+        UPDATE,
+        b"C\0\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\0",
+        b"I\0\0\0\x09N\0\x01t\0\0\0\x01a",
+        b"D\0\0\0\x09K\0\x01n",
+        b"T\0\0\0\x02\0\0\0\0\x09\0\0\0\x0a",
+    ];
+
+    #[test]
+    fn fields_are_read_in_order() {
+        let committed_at = postgres_epoch() + Duration::from_secs(1);
+        let begin = Message::Begin {
+            commit_lsn: Lsn(1 << 32 | 2),
+            committed_at,
+            xid: 7,
+        };
+        assert_eq!(parse(BEGIN), Ok(begin));
+        let columns = [("id", true, 23), ("at", false, 25)].map(|(name, in_identity, type_oid)| {
+            RelationColumn {
+                name: name.to_owned(),
+                in_identity,
+                type_oid,
+            }
+        });
+        assert_eq!(
+            parse(RELATION),
+            Ok(Message::Relation {
+                oid: 9,
+                columns: columns.to_vec()
+            })
+        );
+        let old = Some(Old {
+            full: true,
+            tuple: vec![Cell::Text("é"), Cell::Null],
+        });
+        let new = vec![Cell::Unchanged, Cell::Text("")];
+        assert_eq!(parse(UPDATE), Ok(Message::Update { oid: 9, old, new }));
+    }
+
+    #[test]
+    fn only_the_whole_message_is_taken() {
+        for sample in SAMPLES {
+            assert!(parse(sample).is_ok());
+            assert!(parse(&[sample, &b"n"[..]].concat()).is_err());
+            for length in 0..sample.len() {
+                assert_eq!(parse(&sample[..length]), Err(CUT_SHORT));
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn damage_is_refused_or_gives_a_message_that_ends_exactly(
+            sample in prop::sample::select(SAMPLES),
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
+        ) {
+            let mut bytes = sample.to_vec();
+            for (position, byte) in damage {
+                *position.get_mut(&mut bytes) = byte;
+            }
+            if parse(&bytes).is_ok_and(|message| message != Message::Other) {
+                prop_assert!(parse(&bytes[..bytes.len() - 1]).is_err());
+            }
+        }
+    }
+}

@@ -229,7 +229,7 @@ async fn log_in(peer: &Peer, login: &Login<'_>) -> Result<(Wire, Backend), Error
                 // Only pg_hba.conf, or TLS itself, can treat the two ways differently.
                 let about_access = error
                     .code()
-                    .is_none_or(|code| code.code().starts_with("28"));
+                    .is_none_or(|code| *code == SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
                 (
                     error,
                     about_access && (first == Encryption::Off || wire.is_encrypted()),

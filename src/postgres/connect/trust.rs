@@ -138,22 +138,22 @@ impl ServerCertVerifier for Verifier {
         };
         let certificate = parse(der)?;
         let content = &certificate.tbs_certificate;
-        if content.issuer != content.subject {
-            // The name is judged last, so an error about it means that the chain holds.
+        let self_signed = content.issuer == content.subject;
+        if self_signed && roots.certificates.contains(der) {
+            check_dates(&certificate, now)?;
+        } else {
             match roots
                 .verifier
                 .verify_server_cert(der, intermediates, name, ocsp, now)
             {
+                // The name is judged last, so an error about it means that the chain holds.
                 Ok(_)
                 | Err(rustls::Error::InvalidCertificate(
                     NotValidForName | NotValidForNameContext { .. },
                 )) => {}
+                Err(_) if self_signed => return Err(CertificateError::UnknownIssuer.into()),
                 Err(error) => return Err(error),
             }
-        } else if roots.certificates.contains(der) {
-            check_dates(&certificate, now)?;
-        } else {
-            return Err(CertificateError::UnknownIssuer.into());
         }
         if self.check_name && !common_name_matches(&certificate, name) {
             let parsed = ParsedCertificate::try_from(der).map_err(|_| NotValidForName)?;

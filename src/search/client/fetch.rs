@@ -35,6 +35,7 @@ pub async fn fetch(url: &str) -> Result<Vec<u8>, Problem> {
     let broken = |error: reqwest::Error| failed(root_cause(&error.without_url()));
 
     let mut response = web_client(&url)
+        .and_then(reqwest::ClientBuilder::build)
         .map_err(broken)?
         .get(url)
         .send()
@@ -53,7 +54,8 @@ pub async fn fetch(url: &str) -> Result<Vec<u8>, Problem> {
     Ok(content)
 }
 
-fn web_client(url: &Url) -> reqwest::Result<reqwest::Client> {
+/// For servers other than the engine.
+pub(super) fn web_client(url: &Url) -> reqwest::Result<reqwest::ClientBuilder> {
     let mut builder = reqwest::Client::builder()
         .user_agent(super::AGENT)
         .referer(false)
@@ -67,5 +69,5 @@ fn web_client(url: &Url) -> reqwest::Result<reqwest::Client> {
             builder = builder.add_root_certificate(reqwest::Certificate::from_der(&root)?);
         }
     }
-    builder.build()
+    Ok(builder)
 }

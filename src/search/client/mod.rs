@@ -3,6 +3,7 @@
 //! A write goes to a second node only if it certainly never left for the first. Two copies in
 //! flight could land in either order, so after any doubt the caller must read again and resend.
 
+mod aws;
 mod error;
 mod fetch;
 mod nodes;
@@ -38,6 +39,7 @@ struct Shared {
     nodes: Nodes,
     /// Those of every request.
     headers: HeaderMap,
+    signer: Option<aws::Signer>,
     serverless: bool,
     compress: bool,
     timeout: Duration,
@@ -63,6 +65,7 @@ impl Client {
         Ok(Client(Arc::new(Shared {
             nodes: Nodes::new(settings)?,
             headers,
+            signer: settings.aws.as_ref().map(aws::Signer::new),
             serverless: settings.aws.as_ref().is_some_and(|aws| aws.serverless),
             compress: settings.compress,
             timeout: settings.timeout,
@@ -143,7 +146,14 @@ impl Client {
             timeout,
         } = request;
         let url = format!("{}{target}", node.url);
-        let headers = headers.clone();
+        let mut headers = headers.clone();
+        if let Some(signer) = &self.0.signer {
+            headers.extend(
+                signer
+                    .sign(*method, &url, body.as_deref().unwrap_or_default())
+                    .await?,
+            );
+        }
         let unanswered = |error| Error::unanswered(&node.url, &error);
         let response = node
             .transport

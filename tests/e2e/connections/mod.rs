@@ -1,6 +1,10 @@
 //! Reaching PostgreSQL and the search engine in every supported way.
 
+mod certificates;
+mod front;
+mod postgres;
 mod replication;
+mod search;
 
 use pg2search::postgres::Server;
 use pg2search::problem::Problem;
