@@ -56,18 +56,22 @@ impl Error {
 
     pub fn to_problem(&self) -> Problem {
         match self {
-            Error::Refused { status, kind, reason } => {
+            Error::Refused {
+                status,
+                kind,
+                reason,
+            } => {
                 let mut message = format!("the search engine answered {status}");
                 for part in [kind, reason].into_iter().filter(|part| !part.is_empty()) {
                     message.extend([": ", part]);
                 }
                 let fix = fix_for(*status, kind).map(str::to_owned);
-                Problem { fix, ..Problem::error(message) }
+                Problem {
+                    fix,
+                    ..Problem::error(message)
+                }
             }
-            Error::Unreachable(message) => Problem::error(message).fix(
-                "check that Elasticsearch or OpenSearch is running and reachable there, or set ELASTICSEARCH_URL to where it is",
-            ),
-            Error::InDoubt(message) => Problem::error(message),
+            Error::Unreachable(message) | Error::InDoubt(message) => Problem::error(message),
             Error::Unfit(problem) => problem.clone(),
         }
     }
@@ -108,8 +112,24 @@ impl Error {
         }
     }
 
+    /// The transport cannot be told to leave redirects alone. It drops the Authorization header
+    /// on the way to another server, and may turn a write into a GET, so what comes of it is void.
+    pub(super) fn redirected(node: &url::Url, to: &url::Url) -> Error {
+        let (from, to) = (super::shown(node), to.origin().ascii_serialization());
+        Error::Refused {
+            status: 302,
+            kind: String::new(),
+            reason: format!("{from} redirects to another address, on {to}"),
+        }
+    }
+
     /// A request to `node` that got no whole answer.
     pub(super) fn unanswered(node: &url::Url, error: &elasticsearch::Error) -> Error {
+        let last_url =
+            tls::causes(error).find_map(|cause| cause.downcast_ref::<reqwest::Error>()?.url());
+        if let Some(elsewhere) = last_url.filter(|url| url.origin() != node.origin()) {
+            return Error::redirected(node, elsewhere);
+        }
         let engine = format!("the search engine at {}", super::shown(node));
         if let Some(mut problem) = tls::diagnose(error, &TLS_SETTINGS) {
             let tls_error = tls::causes(error).find_map(|cause| cause.downcast_ref());
@@ -128,7 +148,9 @@ impl Error {
         }
         let cause = root_cause(error);
         if is_connect(error) {
-            Error::Unreachable(format!("cannot connect to {engine}: {cause}"))
+            Error::Unreachable(format!(
+                "cannot connect to {engine}: {cause}; check that Elasticsearch or OpenSearch is running there, or set ELASTICSEARCH_URL to where it is"
+            ))
         } else if error.is_timeout() {
             Error::InDoubt(format!(
                 "{engine} did not answer in time; if it is only slow, raise ELASTICSEARCH_TIMEOUT"

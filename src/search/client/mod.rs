@@ -167,19 +167,8 @@ impl Client {
             )
             .await
             .map_err(unanswered)?;
-        // The transport cannot be told to leave redirects alone. It drops the Authorization header
-        // on the way to another server, and may turn a write into a GET, so its answer is void.
         if response.url().as_str() != url {
-            let elsewhere = response.url().origin().ascii_serialization();
-            let reason = format!(
-                "{} redirects to another address, on {elsewhere}",
-                shown(&node.url)
-            );
-            return Err(Error::Refused {
-                status: 302,
-                kind: String::new(),
-                reason,
-            });
+            return Err(Error::redirected(&node.url, response.url()));
         }
         let status = response.status_code().as_u16();
         let body = response.bytes().await.map_err(unanswered)?;

@@ -225,6 +225,10 @@ fn a_redirect_is_an_error_and_takes_no_credentials_elsewhere() {
     for request in last.take_requests() {
         assert!(request.path == "/" && !request.headers.contains_key("authorization"));
     }
+
+    let closed = ClosedPort::reserve();
+    let dead_end = redirect_to(format!("http://{}", closed.address()));
+    assert_says(write(&client(&dead_end, &[])).unwrap_err(), &["redirects"]);
 }
 
 #[test]
