@@ -2,6 +2,7 @@
 //!
 //! docs/architecture.md has the code map.
 
+pub mod commands;
 pub mod json;
 pub mod postgres;
 pub mod problem;

@@ -1,0 +1,3 @@
+//! What the command line and the studio can do.
+
+pub mod suggest;
