@@ -2,13 +2,17 @@
 //!
 //! docs/architecture.md has the code map.
 
+pub mod cli;
 pub mod commands;
+pub mod document;
 pub mod json;
+pub mod plan;
 pub mod postgres;
 pub mod problem;
 pub mod program;
 pub mod schema;
 pub mod search;
 pub mod settings;
+pub mod sync;
 mod tls;
 pub mod transform;

@@ -1,3 +1,14 @@
-//! What the command line and the studio can do.
+//! What each command does, apart from how it is asked for and how its result is shown.
 
+pub mod bootstrap;
+pub mod check;
+mod leftovers;
+pub mod preview;
+pub mod run;
+mod schema_file;
+pub mod status;
 pub mod suggest;
+pub mod teardown;
+pub mod verify;
+
+pub use schema_file::{SchemaFile, SchemaLocation};

@@ -1,10 +1,19 @@
 //! PostgreSQL.
 
+mod array;
+pub mod catalog;
 mod connect;
+pub mod control;
 mod error;
+pub mod facts;
+pub mod leadership;
 mod lsn;
 pub mod pgoutput;
+pub mod reader;
 pub mod replication;
+pub mod setup;
+mod visibility;
+pub mod waits;
 
 pub use connect::{Connection, Server};
 pub use error::Error;

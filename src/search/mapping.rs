@@ -14,6 +14,7 @@ use crate::schema::Output;
 use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, merge_property};
 use crate::transform::{Field, Kind};
 use dynamic::Templates;
+pub(super) use dynamic::wildcard_matches;
 
 /// The engines' own limits.
 const FIELD_LIMIT: usize = 1000;

@@ -1,7 +1,14 @@
 //! Elasticsearch and OpenSearch.
 
+pub mod bulk;
 pub mod client;
+mod cluster;
 pub mod dialect;
+pub mod fetch;
+pub mod generation;
 pub mod mapping;
+pub mod state;
+pub mod template;
 
+pub use cluster::Cluster;
 pub use dialect::{Dialect, Engine};

@@ -48,8 +48,12 @@ impl Request {
         self
     }
 
-    pub fn json(mut self, body: &serde_json::Value) -> Request {
-        self.body = Some(("application/json", body.to_string().into()));
+    pub fn json(self, body: &serde_json::Value) -> Request {
+        self.json_bytes(body.to_string().into())
+    }
+
+    pub fn json_bytes(mut self, body: Bytes) -> Request {
+        self.body = Some(("application/json", body));
         self
     }
 

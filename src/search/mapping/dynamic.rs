@@ -78,6 +78,11 @@ fn fits(pattern: &str, text: &str, is_regex: bool) -> bool {
         // Java reads some patterns that we cannot. The engine then decides.
         return Regex::new(&format!("^(?:{pattern})$")).map_or(true, |regex| regex.is_match(text));
     }
+    wildcard_matches(pattern, text)
+}
+
+/// The engines' simple patterns, in which `*` stands for any text.
+pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else {
         return pattern == text;
     };

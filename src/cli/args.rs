@@ -1,0 +1,211 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+
+use crate::settings::Flags;
+
+const EXAMPLES: &str = "\
+Examples:
+  export PG_URL=postgres://me@localhost/shop ELASTICSEARCH_URL=http://localhost:9200
+  pg2search init product     write schema.json from a table and its foreign keys
+  pg2search preview          see the documents that it makes
+  pg2search run              load the index, and keep it up to date
+
+Without a command it behaves like PGSync: it catches up and exits, or with -d keeps running.
+
+Exit codes: 0 done, 1 a problem or drift was found, 2 the command line is wrong.";
+
+/// Keeps nested documents in Elasticsearch or OpenSearch in step with PostgreSQL.
+#[derive(Debug, Parser)]
+#[command(name = "pg2search", version, after_help = EXAMPLES, disable_help_flag = true, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// The schema file
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "SCHEMA",
+        value_name = "FILE",
+        default_value = "schema.json",
+        hide_env_values = true
+    )]
+    pub config: PathBuf,
+
+    /// Fetch the schema file from this URL instead
+    #[arg(
+        long,
+        alias = "schema_url",
+        global = true,
+        env = "SCHEMA_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub schema_url: Option<String>,
+
+    /// Log more, including values from rejected rows
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+
+    /// Print help
+    #[arg(long, global = true, action = ArgAction::Help)]
+    help: Option<bool>,
+
+    #[command(flatten)]
+    pub flags: Flags,
+
+    #[command(flatten)]
+    pub pgsync: PgsyncFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "As in PGSync, without a command")]
+pub struct PgsyncFlags {
+    /// Keep running, like `run`
+    #[arg(
+        short,
+        long,
+        visible_short_alias = 'w',
+        visible_alias = "wal",
+        overrides_with = "daemon"
+    )]
+    pub daemon: bool,
+
+    /// Set up what is missing first, which is always done
+    #[arg(short, long)]
+    pub bootstrap: bool,
+
+    /// List the join columns that have no index
+    #[arg(short, long)]
+    pub analyze: bool,
+
+    #[arg(long, hide = true)]
+    pub polling: bool,
+
+    #[arg(long, hide = true)]
+    pub producer: bool,
+
+    #[arg(long, hide = true)]
+    pub consumer: bool,
+
+    #[arg(
+        long = "s3_schema_url",
+        alias = "s3-schema-url",
+        hide = true,
+        global = true,
+        env = "S3_SCHEMA_URL"
+    )]
+    pub s3_schema_url: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Set up and load what is missing, then follow changes
+    #[command(
+        after_help = "SIGTERM finishes what is in flight and exits. SIGHUP reads the schema file again.\n\n\
+        Examples:\n  pg2search run --listen 127.0.0.1:9187\n  pg2search run --once"
+    )]
+    Run {
+        /// Catch up, and exit
+        #[arg(long)]
+        once: bool,
+        /// Apply the schema file whenever it is saved
+        #[arg(long, conflicts_with = "once")]
+        watch: bool,
+    },
+    /// Rebuild indices beside the live ones, swap them in, and exit
+    #[command(after_help = "It works beside a running daemon.\n\n\
+        Examples:\n  pg2search bootstrap\n  pg2search bootstrap --index books --take-over")]
+    Bootstrap {
+        /// Only this index; may be repeated
+        #[arg(long)]
+        index: Vec<String>,
+        /// Replace an index of the same name that pg2search did not make
+        #[arg(long)]
+        take_over: bool,
+        /// The same as `teardown`
+        #[arg(short, long, conflicts_with_all = ["index", "take_over"])]
+        teardown: bool,
+    },
+    /// Report every problem with its fix, and change nothing
+    #[command(after_help = "Examples:\n  pg2search check\n  pg2search check --sql > setup.sql")]
+    Check {
+        /// Print the set-up that is missing, for a DBA to run
+        #[arg(long, conflicts_with = "json")]
+        sql: bool,
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print documents; needs no search engine and no slot
+    #[command(
+        after_help = "In a terminal documents are indented; anywhere else each is one line.\n\n\
+        Examples:\n  pg2search preview --id 42\n  pg2search preview --all > books.ndjson"
+    )]
+    Preview(PreviewOptions),
+    /// Compare indices with the database; exits 1 on drift
+    #[command(
+        after_help = "Examples:\n  pg2search verify --json\n  pg2search verify --index books --repair"
+    )]
+    Verify {
+        /// Only this index; may be repeated
+        #[arg(long)]
+        index: Vec<String>,
+        /// Mend the differences, deleting documents that no row accounts for
+        #[arg(long)]
+        repair: bool,
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show lag, retained WAL, load progress and rejected documents
+    Status {
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+        /// How many rejected documents to list for each index
+        #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=10_000))]
+        rejected: u16,
+    },
+    /// Remove the slot and publication, and restore replica identities; the indices stay
+    Teardown {
+        /// This database, in place of those in the schema file
+        #[arg(long)]
+        database: Option<String>,
+    },
+    /// Ask the daemon at --listen whether it is healthy; for container health checks
+    Health,
+    /// Print the JSON Schema of schema.json, for completion in editors
+    JsonSchema,
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  pg2search completions bash > /etc/bash_completion.d/pg2search"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub struct PreviewOptions {
+    /// Only this index; may be repeated
+    #[arg(long)]
+    pub index: Vec<String>,
+    /// The document with this _id; may be repeated
+    #[arg(long, allow_hyphen_values = true, conflicts_with_all = ["limit", "all"])]
+    pub id: Vec<String>,
+    /// How many documents of each index
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub limit: usize,
+    /// Every document, as NDJSON
+    #[arg(long, conflicts_with = "limit")]
+    pub all: bool,
+    /// Print each index's settings and mapping instead
+    #[arg(long)]
+    pub mapping: bool,
+    /// Print the queries that read the documents instead
+    #[arg(long)]
+    pub sql: bool,
+}

@@ -1,0 +1,378 @@
+//! The program: reads its arguments and settings, runs one command, and shows the result.
+
+mod args;
+mod listener;
+mod metrics;
+mod preview;
+mod process;
+mod progress;
+mod report;
+mod terminal;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::commands::check::{self, Purpose};
+use crate::commands::run::{self, Daemon};
+use crate::commands::{SchemaFile, SchemaLocation, bootstrap, status, teardown, verify};
+use crate::problem::Problem;
+use crate::schema::Source;
+use crate::search::Cluster;
+use crate::search::state::Work;
+use crate::settings::{self, Secret, Settings};
+use crate::sync::{Deployment, Error};
+use args::{Arguments, Command};
+use terminal::{print, print_json, print_problems};
+
+const BAD_USAGE: u8 = 2;
+const LISTED_REJECTIONS: usize = 100;
+
+/// Whether the command found all well. It has already said what it found.
+type Verdict = Result<bool, Error>;
+
+pub fn main() -> ExitCode {
+    let no_source = Source {
+        name: String::new(),
+        text: String::new(),
+    };
+    let fail = |problems: &[Problem], code: ExitCode| {
+        print_problems(&no_source, problems);
+        code
+    };
+    if let Err(problem) = settings::load_dotenv() {
+        return fail(&[problem], ExitCode::FAILURE);
+    }
+    let mut arguments = parse();
+    if let Some(problem) = lacking_mode(&arguments) {
+        return fail(&[problem], BAD_USAGE.into());
+    }
+    match arguments.command {
+        Some(Command::JsonSchema) => print_json(&crate::transform::schema_file_json_schema()),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "pg2search", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end());
+        }
+        _ => {
+            let settings = match Settings::load(&arguments.flags) {
+                Ok(settings) => settings,
+                Err(problems) => return fail(&problems, ExitCode::FAILURE),
+            };
+            terminal::start_logging(settings.log_format, arguments.verbose);
+            return match tokio::runtime::Runtime::new() {
+                Ok(runtime) => {
+                    let code = runtime.block_on(execute(&mut arguments, settings));
+                    runtime.shutdown_background();
+                    code
+                }
+                Err(error) => fail(
+                    &[Problem::error(format!("cannot start: {error}"))],
+                    ExitCode::FAILURE,
+                ),
+            };
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn parse() -> Arguments {
+    // -h is PGSync's host, but with nothing after it people mean help.
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if let Some(last) = words.last_mut().filter(|last| *last == "-h") {
+        *last = "--help".into();
+    }
+    let matches = Arguments::command().get_matches_from(words);
+    let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let is_from = |name, source| matches.value_source(name) == Some(source);
+    if is_from("config", ValueSource::CommandLine)
+        && is_from("schema_url", ValueSource::EnvVariable)
+    {
+        arguments.schema_url = None;
+    }
+    arguments.schema_url.take_if(|url| url.is_empty());
+    arguments
+}
+
+fn lacking_mode(arguments: &Arguments) -> Option<Problem> {
+    let flags = &arguments.pgsync;
+    let (mode, instead) = if flags.polling {
+        (
+            "--polling",
+            "use `pg2search run`, which follows the WAL, or run `pg2search run --once` on a timer",
+        )
+    } else if flags.producer || flags.consumer {
+        (
+            "--producer or --consumer",
+            "one `pg2search run` does both without Redis, and a second one waits as a standby",
+        )
+    } else if flags
+        .s3_schema_url
+        .as_ref()
+        .is_some_and(|url| !url.is_empty())
+    {
+        (
+            "--s3_schema_url",
+            "download the file and pass -c, or pass a presigned URL as --schema_url",
+        )
+    } else {
+        return None;
+    };
+    Some(Problem::error(format!("pg2search has no {mode}")).fix(instead))
+}
+
+async fn execute(arguments: &mut Arguments, settings: Settings) -> ExitCode {
+    let mut source = Source {
+        name: String::new(),
+        text: String::new(),
+    };
+    match dispatch(arguments, settings, &mut source).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            print_problems(&source, &error.into_problems());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Leaves the schema's text in `source`, so that problems can be shown in their places.
+async fn dispatch(
+    arguments: &mut Arguments,
+    mut settings: Settings,
+    source: &mut Source,
+) -> Verdict {
+    if let Some(Command::Health) = arguments.command {
+        return listener::probe(settings.listen)
+            .await
+            .map(|()| true)
+            .map_err(Error::from);
+    }
+    for (variable, password) in [
+        ("PG_PASSWORD", &mut settings.postgres.password),
+        ("ELASTICSEARCH_PASSWORD", &mut settings.search.password),
+    ] {
+        if let Some(supplied) = crate::program::auth_password(variable).await? {
+            *password = Some(Secret::new(supplied));
+        }
+    }
+    let deployment = &Deployment::new(settings)?;
+    let location = &arguments.schema_url.clone().map_or(
+        SchemaLocation::Path(arguments.config.clone()),
+        SchemaLocation::Url,
+    );
+    if let Some(Command::Teardown {
+        database: Some(database),
+    }) = &arguments.command
+    {
+        teardown::teardown(deployment, database, None)
+            .await?
+            .iter()
+            .for_each(print);
+        return Ok(true);
+    }
+    *source = location.read().await?;
+    let file = &SchemaFile::parse(source.clone());
+    let default = Command::Run {
+        once: !arguments.pgsync.daemon,
+        watch: false,
+    };
+    match arguments.command.take().unwrap_or(default) {
+        _ if arguments.pgsync.analyze => analyze(deployment, file).await,
+        Command::Run { once: true, .. } => run_once(deployment, file).await,
+        Command::Run { once: false, watch } => run_daemon(deployment, location, file, watch).await,
+        Command::Bootstrap {
+            teardown: false,
+            index,
+            take_over,
+        } => run_bootstrap(deployment, file, &index, take_over).await,
+        Command::Bootstrap { teardown: true, .. } | Command::Teardown { .. } => {
+            // Removing needs only the databases' names, so other mistakes in the file do not stop it.
+            for assignment in if file.entries.is_empty() {
+                file.sound()?
+            } else {
+                file
+            }
+            .assignments()
+            {
+                teardown::teardown(deployment, &assignment.database, Some(&assignment))
+                    .await?
+                    .iter()
+                    .for_each(print);
+            }
+            Ok(true)
+        }
+        Command::Check { sql: true, .. } => {
+            print(check::setup_script(deployment, file).await?.trim_end());
+            Ok(true)
+        }
+        Command::Check { json, .. } => {
+            let findings =
+                check::check(deployment, file, &file.assignments(), Purpose::Report).await;
+            report::check(&file.source, &findings, json);
+            Ok(!findings.has_errors())
+        }
+        Command::Preview(options) => preview::preview(deployment, file, &options).await,
+        Command::Verify {
+            index,
+            repair,
+            json,
+        } => run_verify(deployment, file, &index, repair, json).await,
+        Command::Status { json, rejected } => {
+            let status = status::status(deployment, file, rejected.into()).await?;
+            if json {
+                print_json(&status)
+            } else {
+                report::status(&status)
+            }
+            print_problems(&file.source, &status.problems);
+            Ok(status.problems.is_empty())
+        }
+        Command::Health | Command::JsonSchema | Command::Completions { .. } => {
+            unreachable!("these need no schema file")
+        }
+    }
+}
+
+/// Shows the warnings, and fails on errors.
+async fn preflight(
+    deployment: &Deployment,
+    file: &SchemaFile,
+    purpose: Purpose,
+) -> Result<(), Error> {
+    let findings = check::check(deployment, file, &file.assignments(), purpose).await;
+    if findings.has_errors() {
+        return Err(Error::Problems(findings.problems));
+    }
+    print_problems(&file.source, &findings.problems);
+    Ok(())
+}
+
+async fn run_once(deployment: &Arc<Deployment>, file: &SchemaFile) -> Verdict {
+    preflight(deployment, file, Purpose::Follow).await?;
+    progress::shown_while(
+        deployment,
+        run::once(deployment, file, &process::stop_on_signal()?),
+    )
+    .await?;
+    Ok(true)
+}
+
+async fn run_daemon(
+    deployment: &Arc<Deployment>,
+    location: &SchemaLocation,
+    file: &SchemaFile,
+    watch: bool,
+) -> Verdict {
+    let daemon = Daemon::new(deployment, location, &process::stop_on_signal()?);
+    process::reload_on_signal(daemon.reloader())?;
+    if let Some(address) = deployment.settings.listen {
+        listener::start(address, deployment.clone()).await?;
+    }
+    if watch {
+        tokio::spawn(run::watch(
+            location.clone(),
+            file.source.clone(),
+            daemon.reloader(),
+        ));
+    }
+    tokio::spawn(process::notify_systemd(deployment.clone()));
+    progress::shown_while(deployment, daemon.run(file)).await?;
+    Ok(true)
+}
+
+async fn run_bootstrap(
+    deployment: &Arc<Deployment>,
+    file: &SchemaFile,
+    indices: &[String],
+    take_over: bool,
+) -> Verdict {
+    preflight(deployment, file, Purpose::Bootstrap { take_over }).await?;
+    let (selected, work) = (
+        file.select(indices)?,
+        if take_over {
+            Work::TakeOver
+        } else {
+            Work::Rebuild
+        },
+    );
+    progress::shown_while(
+        deployment,
+        bootstrap::perform(deployment, &selected, work, &process::stop_on_signal()?),
+    )
+    .await?;
+    let cluster = Cluster::connect(&deployment.client).await?;
+    for (assignment, indices) in &selected {
+        for index in indices {
+            report::contents(
+                index,
+                &bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS).await?,
+            );
+        }
+    }
+    Ok(true)
+}
+
+async fn run_verify(
+    deployment: &Arc<Deployment>,
+    file: &SchemaFile,
+    indices: &[String],
+    repair: bool,
+    json: bool,
+) -> Verdict {
+    let (mut found, mut remaining) = (Vec::new(), Vec::new());
+    for (assignment, indices) in file.sound()?.select(indices)? {
+        let drifts = verify::verify(deployment, &assignment, &indices).await?;
+        let drifted: Vec<String> = drifts
+            .iter()
+            .filter(|drift| drift.is_drifted())
+            .map(|drift| drift.index.clone())
+            .collect();
+        if repair && !drifted.is_empty() {
+            let (selected, stop) = (
+                [(assignment.clone(), drifted.clone())],
+                tokio_util::sync::CancellationToken::new(),
+            );
+            progress::shown_while(
+                deployment,
+                bootstrap::perform(deployment, &selected, Work::Repair, &stop),
+            )
+            .await?;
+            remaining.extend(verify::verify(deployment, &assignment, &drifted).await?);
+        }
+        found.extend(drifts);
+    }
+    let is_drifted = if repair { &remaining } else { &found }
+        .iter()
+        .any(verify::Drift::is_drifted);
+    report::verify(&found, repair.then_some(&remaining), is_drifted, json);
+    Ok(!is_drifted)
+}
+
+async fn analyze(deployment: &Deployment, file: &SchemaFile) -> Verdict {
+    let mut advice = Vec::new();
+    for entry in &file.sound()?.entries {
+        let problems = crate::commands::preview::Preview::open(deployment, entry, None)
+            .await?
+            .problems;
+        advice.extend(problems.into_iter().filter(|problem| {
+            problem
+                .fix
+                .as_ref()
+                .is_some_and(|fix| fix.starts_with("CREATE INDEX"))
+        }));
+    }
+    if advice.is_empty() {
+        print("every join column has an index");
+    }
+    advice.iter().for_each(|problem| {
+        print(format!(
+            "-- {}\n{}",
+            problem.message,
+            problem.fix.as_deref().unwrap_or_default()
+        ))
+    });
+    Ok(true)
+}

@@ -1,0 +1,181 @@
+//! Has indices rebuilt or repaired by whichever process holds the slot: a running daemon, or else
+//! this one. So there is never more than one writer.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::postgres::facts::Facts;
+use crate::problem::Problem;
+use crate::search::state::{self, Ask, Mailbox, Work};
+use crate::search::{Cluster, generation};
+use crate::sync::session::survey::Assignment;
+use crate::sync::session::{Goal, Supervisor};
+use crate::sync::{Deployment, Error};
+
+/// Returns when the work on every selected index is done. After `stop` or a crash, whoever next
+/// holds the slot goes on with it.
+pub async fn perform(
+    deployment: &Arc<Deployment>,
+    selected: &[(Assignment, Vec<String>)],
+    work: Work,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let cluster = Cluster::connect(&deployment.client).await?;
+    state::ensure(&cluster).await?;
+    let each = selected.iter().map(|(assignment, indices)| {
+        in_database(deployment, &cluster, assignment, indices, work, stop)
+    });
+    let failures: Vec<Problem> = try_join_all(each.collect::<Vec<_>>()).await?.concat();
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Problems(failures))
+    }
+}
+
+async fn in_database(
+    deployment: &Arc<Deployment>,
+    cluster: &Cluster,
+    assignment: &Assignment,
+    indices: &[String],
+    work: Work,
+    stop: &CancellationToken,
+) -> Result<Vec<Problem>, Error> {
+    let slot = deployment.slot_name(&assignment.database);
+    let mailbox = Mailbox::new(
+        &slot,
+        &Facts::load(&*deployment.control(&assignment.database).await?, &slot)
+            .await?
+            .origin,
+    );
+    let token = format!("{:016x}", rand::random::<u64>());
+    let ask_all = |asks: &mut Vec<Ask>| {
+        for index in indices {
+            let ask = Ask {
+                token: format!("{token} {index}"),
+                index: index.clone(),
+                work,
+                definitions: assignment.definitions_of(index),
+                outcome: None,
+            };
+            let is_covered = |earlier: &Ask| {
+                earlier.outcome.is_none()
+                    && earlier.definitions == ask.definitions
+                    && work == Work::Repair
+                    && earlier.work != work
+            };
+            if !asks.iter().any(is_covered) {
+                asks.retain(|earlier| earlier.index != *index);
+                asks.push(ask);
+            }
+        }
+    };
+    mailbox.change(cluster, ask_all).await?;
+    loop {
+        Supervisor::new(
+            deployment,
+            Arc::new(assignment.clone()),
+            Goal::Answer(indices.to_vec()),
+            stop.clone(),
+        )
+        .run()
+        .await?;
+        let asks = mailbox.read(cluster).await?;
+        let outcome = |index: &String| {
+            asks.iter()
+                .find(|ask| {
+                    ask.index == *index && ask.definitions == assignment.definitions_of(index)
+                })
+                .map(|ask| ask.outcome.clone())
+        };
+        let replaced = || {
+            Some(Err(
+                "another bootstrap, with another definition, has taken this one's place".to_owned(),
+            ))
+        };
+        let outcomes: Option<Vec<Result<(), String>>> = indices
+            .iter()
+            .map(|index| outcome(index).unwrap_or_else(replaced))
+            .collect();
+        match outcomes {
+            Some(outcomes) => {
+                return Ok(outcomes
+                    .into_iter()
+                    .filter_map(Result::err)
+                    .map(Problem::error)
+                    .collect());
+            }
+            None if stop.is_cancelled() => {
+                return Err(Problem::error("stopped before the end")
+                    .fix("run it again, or start the daemon, to go on from here")
+                    .into());
+            }
+            // Someone asked again meanwhile, and their ask stands for ours.
+            None => {}
+        }
+    }
+}
+
+/// What searches of an index name find, and what they lack.
+#[derive(Debug, Serialize)]
+pub struct Contents {
+    pub documents: u64,
+    pub rejected: Rejections,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Rejections {
+    pub count: u64,
+    pub examples: Vec<RejectedDocument>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RejectedDocument {
+    pub id: String,
+    pub reason: String,
+}
+
+pub async fn contents(
+    cluster: &Cluster,
+    assignment: &Assignment,
+    index: &str,
+    examples: usize,
+) -> Result<Contents, Error> {
+    let (found, documents) =
+        tokio::try_join!(generation::find(cluster, index), cluster.count(index))?;
+    let is_ours = |found: &generation::Index| {
+        found.is_searched_as(index)
+            && found
+                .label
+                .as_ref()
+                .is_some_and(|label| label.database == assignment.database)
+    };
+    let in_place = (0..assignment.outlines_of(index).count())
+        .map(|ordinal| assignment.in_place_name(index, ordinal));
+    let names: Vec<String> = found
+        .into_iter()
+        .filter(is_ours)
+        .map(|found| found.name)
+        .chain(in_place)
+        .collect();
+    let (count, listed) = state::rejected(
+        cluster,
+        &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        examples,
+    )
+    .await?;
+    let examples = listed
+        .into_iter()
+        .map(|rejected| RejectedDocument {
+            id: rejected.id,
+            reason: rejected.reason,
+        })
+        .collect();
+    Ok(Contents {
+        documents,
+        rejected: Rejections { count, examples },
+    })
+}

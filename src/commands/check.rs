@@ -1,0 +1,323 @@
+//! Finds every problem at once, and changes nothing. `bootstrap`, `run` and a reload begin with it.
+
+use futures_util::future::{join_all, try_join_all};
+use postgres_protocol::escape::escape_identifier;
+use serde::Serialize;
+
+use super::{SchemaFile, leftovers};
+use crate::plan::publishing;
+use crate::postgres::catalog;
+use crate::postgres::control::Control;
+use crate::postgres::setup;
+use crate::problem::{Problem, Severity, any_error};
+use crate::program::Processes;
+use crate::search::state::{Ask, Work};
+use crate::search::{Cluster, template};
+use crate::sync::session::course::{Course, Member, Orders};
+use crate::sync::session::survey::{Assignment, Survey};
+use crate::sync::{Deployment, Error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Also says what is merely worth knowing.
+    Report,
+    Bootstrap {
+        take_over: bool,
+    },
+    /// A live index that the database has broken is only a warning, so that the others go on.
+    Follow,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub problems: Vec<Problem>,
+    pub indices: Vec<Outlook>,
+    /// Every error may pass by itself, such as a server that is starting.
+    #[serde(skip)]
+    pub is_transient: bool,
+}
+
+/// What a start would do with one index.
+#[derive(Debug, Serialize)]
+pub struct Outlook {
+    pub index: String,
+    pub database: String,
+    /// Why it would be loaded; absent if it would carry on.
+    pub load: Option<&'static str>,
+}
+
+impl Findings {
+    pub fn has_errors(&self) -> bool {
+        any_error(&self.problems)
+    }
+
+    fn add(&mut self, problems: impl IntoIterator<Item = Problem>, is_transient: bool) {
+        for problem in problems {
+            if problem.is_error() {
+                self.is_transient = is_transient && (self.is_transient || !self.has_errors());
+            }
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
+        }
+    }
+
+    fn fail(&mut self, error: Error) {
+        let is_transient = error.is_transient();
+        self.add(error.into_problems(), is_transient);
+    }
+}
+
+pub async fn check(
+    deployment: &Deployment,
+    file: &SchemaFile,
+    assignments: &[Assignment],
+    purpose: Purpose,
+) -> Findings {
+    let mut findings = Findings::default();
+    findings.add(file.problems.iter().cloned(), false);
+    if assignments.is_empty() {
+        return findings;
+    }
+    let controls = join_all(
+        assignments
+            .iter()
+            .map(|assignment| deployment.control(&assignment.database)),
+    );
+    let (cluster, controls) = tokio::join!(Cluster::connect(&deployment.client), controls);
+    let cluster = cluster.map_err(|error| findings.fail(error.into())).ok();
+    for (assignment, control) in assignments.iter().zip(controls) {
+        let examined = async {
+            examine(
+                deployment,
+                assignment,
+                &*control?,
+                cluster.as_ref(),
+                purpose,
+                &mut findings,
+            )
+            .await
+        };
+        if let Err(error) = examined.await {
+            findings.fail(error);
+        }
+    }
+    findings
+        .problems
+        .retain(|problem| purpose == Purpose::Report || problem.severity > Severity::Note);
+    findings.problems.sort_by_key(|problem| problem.severity);
+    findings
+}
+
+async fn examine(
+    deployment: &Deployment,
+    assignment: &Assignment,
+    control: &Control,
+    cluster: Option<&Cluster>,
+    purpose: Purpose,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    let survey = Survey::take(deployment, assignment, control, cluster).await?;
+    let mut problems = survey.facts.problems(&survey.publication.name);
+    for (at, planned) in survey
+        .plans
+        .iter()
+        .enumerate()
+        .take(assignment.entries.len())
+    {
+        let is_excused = purpose == Purpose::Follow && survey.is_live(assignment, at);
+        let excused = |problem: &Problem| Problem {
+            severity: problem.severity.min(Severity::Warning),
+            ..problem.clone()
+        };
+        problems.extend(planned.problems.iter().map(|problem| {
+            if is_excused {
+                excused(problem)
+            } else {
+                problem.clone()
+            }
+        }));
+        if let Some(plan) = &planned.plan {
+            let place = plan.entry.place.key(if plan.entry.flow.is_empty() {
+                "plugins"
+            } else {
+                "flow"
+            });
+            problems.extend(
+                Processes::new(plan.flow.programs())
+                    .check()
+                    .await
+                    .into_iter()
+                    .map(|problem| problem.at(&place)),
+            );
+        }
+    }
+    if purpose == Purpose::Report {
+        problems.extend(leftovers::of_pgsync(control).await?);
+    }
+    findings.add(problems, false);
+    let Some(cluster) = cluster else {
+        return Ok(());
+    };
+    let mut members = Vec::new();
+    for index in assignment.indices() {
+        let ask = Ask {
+            token: String::new(),
+            index: index.to_owned(),
+            work: Work::TakeOver,
+            definitions: Vec::new(),
+            outcome: None,
+        };
+        let ask = (purpose == Purpose::Bootstrap { take_over: true }).then_some(&ask);
+        let course = Course::decide(
+            &survey,
+            assignment,
+            index,
+            &Orders {
+                deployment: &deployment.settings.name,
+                ask,
+                builds: true,
+            },
+        );
+        if assignment
+            .outlines_of(index)
+            .all(|outline| survey.plans[outline.entry].plan.is_some())
+        {
+            findings.add(course.trouble.clone(), false);
+            findings.indices.push(Outlook {
+                index: index.to_owned(),
+                database: assignment.database.clone(),
+                load: course.load_reason(),
+            });
+        }
+        members.extend(course.members);
+    }
+    let objections = try_join_all(
+        members
+            .iter()
+            .map(|member| objection(cluster, member))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
+    findings.add(objections.into_iter().flatten(), false);
+    Ok(())
+}
+
+/// What the engine has against an output.
+async fn objection(cluster: &Cluster, member: &Member) -> Result<Option<Problem>, Error> {
+    let made = &member.plan.outputs()[member.output];
+    let output = &made.output;
+    if let Some(pipeline) = output
+        .pipeline
+        .as_ref()
+        .filter(|_| member.record.load.is_some())
+        && !cluster.has_pipeline(pipeline).await?
+    {
+        let problem = Problem::error(format!(
+            "the search engine has no ingest pipeline {pipeline:?}"
+        ));
+        return Ok(Some(
+            problem
+                .at(&output.place.key("pipeline"))
+                .fix("create it first, or remove \"pipeline\""),
+        ));
+    }
+    if member.index.is_some() {
+        return Ok(None);
+    }
+    let refusal = template::objection(cluster, &template::index_body(cluster, made).await?).await?;
+    Ok(refusal.map(|reason| {
+        let problem = Problem::error(format!(
+            "the search engine refuses the settings or mapping of {:?}: {reason}",
+            output.index
+        ));
+        problem.at(&output.place).fix(
+            "correct \"setting\" or the mapping; `pg2search preview --mapping` shows what is sent",
+        )
+    }))
+}
+
+/// The set-up that is still missing, as a script for a DBA. It needs no search engine.
+pub async fn setup_script(deployment: &Deployment, file: &SchemaFile) -> Result<String, Error> {
+    let mut script = String::new();
+    for assignment in file.sound()?.assignments() {
+        let control = deployment.control(&assignment.database).await?;
+        let slot = deployment.slot_name(&assignment.database);
+        let (facts, publication) = (
+            crate::postgres::facts::Facts::load(&control, &slot).await?,
+            setup::publication(&control, &slot).await?,
+        );
+        let resolved = catalog::resolve(&control, &assignment.entries).await?;
+        let role = escape_identifier(&facts.role);
+        let mut lines = vec![format!(
+            "-- Run in database {:?}, as a superuser or the owner of its tables.",
+            assignment.database
+        )];
+        for problem in facts.problems(&slot) {
+            lines.push(
+                match problem
+                    .fix
+                    .as_ref()
+                    .filter(|fix| fix.starts_with("ALTER ROLE"))
+                {
+                    Some(statement) => statement.clone(),
+                    None => format!("-- {}", problem.to_string().replace(['\n', '\r'], " ")),
+                },
+            );
+        }
+        let unreadable = resolved
+            .catalog
+            .relations
+            .values()
+            .filter(|relation| !relation.readable);
+        let named: Vec<_> = assignment
+            .entries
+            .iter()
+            .flat_map(|entry| crate::plan::relations_named(&entry.nodes))
+            .collect();
+        let grants: Vec<String> = unreadable
+            .filter(|relation| named.contains(&(relation.schema.clone(), relation.name.clone())))
+            .map(|relation| {
+                format!(
+                    "GRANT USAGE ON SCHEMA {} TO {role}; GRANT SELECT ON {} TO {role};",
+                    escape_identifier(&relation.schema),
+                    relation.sql()
+                )
+            })
+            .collect();
+        let plans: Vec<_> = resolved
+            .plans
+            .iter()
+            .filter_map(|planned| planned.plan.as_deref())
+            .collect();
+        let hazards = plans
+            .iter()
+            .flat_map(|plan| publishing::hazards(plan, &resolved.catalog, &slot));
+        let problems: Vec<Problem> = resolved
+            .plans
+            .iter()
+            .flat_map(|planned| planned.problems.clone())
+            .chain(hazards)
+            .filter(Problem::is_error)
+            .collect();
+        if !grants.is_empty() {
+            lines.extend(grants);
+            lines.push("-- Then run `pg2search check --sql` again for the rest, which depends on reading these tables.".to_owned());
+        } else if !problems.is_empty() {
+            return Err(Error::Problems(problems));
+        } else {
+            let changes = publishing::changes(&plans, &resolved.catalog, &publication);
+            lines.push(match changes.is_empty() {
+                true => "-- The publication and the replica identities are in place.".to_owned(),
+                false => "-- If a lock times out, run `pg2search check --sql` again for what remains. pg2search creates the slot.".to_owned(),
+            });
+            lines.extend(
+                changes
+                    .iter()
+                    .map(|change| format!("BEGIN;\n{}\nCOMMIT;", setup::script(change))),
+            );
+        }
+        script.extend(lines.into_iter().map(|line| line + "\n"));
+    }
+    Ok(script)
+}

@@ -1,0 +1,220 @@
+//! Builds documents as a load would, with nothing but SELECT: no slot and no search engine.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::plan::{Plan, key};
+use crate::postgres::catalog;
+use crate::postgres::reader::Reader;
+use crate::problem::Problem;
+use crate::schema::Entry;
+use crate::search::{Dialect, Engine, mapping};
+use crate::sync::build::{Builder, Built, Remaining};
+use crate::sync::whole::Pages;
+use crate::sync::{Deployment, Error};
+
+/// Only vector and point types depend on it.
+const DIALECT: Dialect = Dialect {
+    engine: Engine::OpenSearch,
+    major: 3,
+    minor: 0,
+    vectors: true,
+};
+
+pub struct Preview {
+    builder: Builder,
+    reader: Reader,
+    /// Warnings and notes.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    /// In key order, until every output has given so many documents.
+    First(usize),
+    All,
+    /// The rows of the documents with these ids.
+    Ids(&'a [String]),
+}
+
+pub struct Shown<'a> {
+    /// A position in the plan's outputs.
+    pub output: usize,
+    pub index: &'a str,
+    pub id: String,
+    pub routing: Option<&'a str>,
+    /// The document's JSON, or why it is rejected.
+    pub document: Result<&'a [u8], &'a str>,
+}
+
+impl Preview {
+    /// With a `time_limit`, the server cancels any statement that takes longer.
+    pub async fn open(
+        deployment: &Deployment,
+        entry: &Entry,
+        time_limit: Option<Duration>,
+    ) -> Result<Preview, Error> {
+        let control = deployment.control(&entry.database).await?;
+        let planned = catalog::resolve(&control, std::slice::from_ref(entry))
+            .await?
+            .plans
+            .remove(0);
+        let Some(plan) = planned.plan else {
+            return Err(Error::Problems(planned.problems));
+        };
+        let reader = Reader::new(&deployment.server, &entry.database, control, 2);
+        let reader = time_limit.into_iter().fold(reader, Reader::with_time_limit);
+        Ok(Preview {
+            builder: Builder::new(plan),
+            reader,
+            problems: planned.problems,
+        })
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.builder.plan
+    }
+
+    /// The settings and mappings that an output's index gets, before any index template.
+    pub fn index_body(&self, output: usize) -> Value {
+        let made = &self.plan().outputs()[output];
+        mapping::index_body(&made.output, &made.kind, &Value::Null, DIALECT)
+    }
+
+    /// Gives `show` the documents of the `wanted` outputs, until it breaks off.
+    pub async fn documents(
+        &self,
+        rows: Rows<'_>,
+        wanted: &[bool],
+        mut show: impl FnMut(Shown) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
+        let limit = if let Rows::First(limit) = rows {
+            limit
+        } else {
+            usize::MAX
+        };
+        let mut left: Vec<usize> = wanted
+            .iter()
+            .map(|is_wanted| if *is_wanted { limit } else { 0 })
+            .collect();
+        let (mut pages, mut size) = (Pages::of_roots(self.plan(), None), limit);
+        let mut page = match rows {
+            Rows::Ids(ids) => Some(self.keys_of(ids)),
+            _ => pages.next(&self.reader).await?,
+        };
+        while let Some(keys) = page {
+            let mut keys = keys.into_iter();
+            while keys.len() > 0 {
+                let wanted: Vec<bool> = left.iter().map(|left| *left > 0).collect();
+                if !wanted.contains(&true) {
+                    return Ok(());
+                }
+                let mut remaining = Remaining::new(
+                    keys.by_ref()
+                        .take(size.min(self.builder.batch_size()))
+                        .collect(),
+                );
+                while let Some(built) = self
+                    .builder
+                    .next(&self.reader, &mut remaining, &wanted)
+                    .await?
+                {
+                    for shown in self.shown(&built).filter(|shown| is_asked_for(rows, shown)) {
+                        if let Some(rest) = left[shown.output].checked_sub(1) {
+                            left[shown.output] = rest;
+                            if show(shown).is_break() {
+                                return Ok(());
+                            }
+                        }
+                    }
+                }
+                // Filters may let few rows through.
+                size = size.saturating_mul(4);
+            }
+            page = if matches!(rows, Rows::Ids(_)) {
+                None
+            } else {
+                pages.next(&self.reader).await?
+            };
+        }
+        Ok(())
+    }
+
+    fn keys_of(&self, ids: &[String]) -> Vec<String> {
+        let deepest = self
+            .plan()
+            .outputs()
+            .iter()
+            .map(|output| output.explode_depth)
+            .max()
+            .unwrap_or(0);
+        let row_ids = ids.iter().flat_map(|id| {
+            std::iter::successors(Some(id.as_str()), |id| Some(id.rsplit_once('|')?.0))
+                .take(deepest + 1)
+        });
+        row_ids
+            .filter_map(|id| {
+                key::readings(id, self.plan().key_forms())?
+                    .into_iter()
+                    .next()
+            })
+            .collect()
+    }
+
+    fn shown<'a>(&'a self, built: &'a Built) -> impl Iterator<Item = Shown<'a>> {
+        built
+            .outputs
+            .iter()
+            .zip(self.plan().outputs())
+            .enumerate()
+            .flat_map(move |(output, (made, about))| {
+                let index = about.output.index.as_str();
+                let documents = made.documents.iter().map(move |document| {
+                    let id = format!("{}{}", built.ids[document.row], document.suffix);
+                    (
+                        document.row,
+                        Shown {
+                            output,
+                            index,
+                            id,
+                            routing: document.routing.as_deref(),
+                            document: Ok(made.json(document)),
+                        },
+                    )
+                });
+                let rejected = made.rejected.iter().map(move |(row, rejection)| {
+                    (
+                        *row,
+                        Shown {
+                            output,
+                            index,
+                            id: built.ids[*row].clone(),
+                            routing: None,
+                            document: Err(&rejection.detail),
+                        },
+                    )
+                });
+                let mut all: Vec<_> = documents.chain(rejected).collect();
+                all.sort_by_key(|(row, _)| *row);
+                all.into_iter().map(|(_, shown)| shown)
+            })
+    }
+}
+
+/// A row's id also asks for the items that it explodes into.
+fn is_asked_for(rows: Rows, shown: &Shown) -> bool {
+    let is_within = |inner: &str, outer: &str| {
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('|'))
+    };
+    match rows {
+        Rows::Ids(ids) => ids.iter().any(|id| {
+            is_within(&shown.id, id) || (shown.document.is_err() && is_within(id, &shown.id))
+        }),
+        _ => true,
+    }
+}

@@ -1,0 +1,89 @@
+//! A schema file, from wherever it is kept.
+
+use std::path::PathBuf;
+
+use crate::problem::{Problem, any_error};
+use crate::schema::{self, Entry, Source};
+use crate::search::client;
+use crate::sync::Error;
+use crate::sync::session::survey::Assignment;
+
+#[derive(Clone, Debug)]
+pub enum SchemaLocation {
+    Path(PathBuf),
+    Url(String),
+}
+
+impl SchemaLocation {
+    pub async fn read(&self) -> Result<Source, Problem> {
+        match self {
+            SchemaLocation::Path(path) => Source::read(path),
+            // The URL may hold a password or a signature, so it is not used as the name.
+            SchemaLocation::Url(url) => Source::from_bytes("schema_url", client::fetch(url).await?),
+        }
+    }
+}
+
+pub struct SchemaFile {
+    pub source: Source,
+    /// As much as could be read, even beside errors.
+    pub entries: Vec<Entry>,
+    pub problems: Vec<Problem>,
+}
+
+impl SchemaFile {
+    pub fn parse(source: Source) -> SchemaFile {
+        let (entries, problems) = schema::parse(&source, &|name| std::env::var(name).ok());
+        SchemaFile {
+            source,
+            entries,
+            problems,
+        }
+    }
+
+    /// For commands that have no use for a file with errors.
+    pub fn sound(&self) -> Result<&SchemaFile, Error> {
+        if any_error(&self.problems) {
+            Err(Error::Problems(self.problems.clone()))
+        } else {
+            Ok(self)
+        }
+    }
+
+    pub fn assignments(&self) -> Vec<Assignment> {
+        Assignment::all(&self.entries)
+    }
+
+    /// Each database that has any of the `wanted` indices, with those; all if none is named.
+    pub fn select(&self, wanted: &[String]) -> Result<Vec<(Assignment, Vec<String>)>, Error> {
+        let assignments = self.assignments();
+        let known: Vec<&str> = assignments.iter().flat_map(Assignment::indices).collect();
+        if let Some(unknown) = wanted.iter().find(|index| !known.contains(&index.as_str())) {
+            return Err(
+                Problem::error(format!("{} has no index {unknown:?}", self.source.name))
+                    .suggest(unknown, known)
+                    .into(),
+            );
+        }
+        let select = |assignment: Assignment| {
+            let indices = assignment.indices().into_iter().map(str::to_owned);
+            let indices: Vec<String> = indices
+                .filter(|index| wanted.is_empty() || wanted.contains(index))
+                .collect();
+            (!indices.is_empty()).then_some((assignment, indices))
+        };
+        Ok(assignments.into_iter().filter_map(select).collect())
+    }
+
+    /// The problem on one line, for a log.
+    pub fn describe(&self, problem: &Problem) -> String {
+        match problem
+            .place
+            .as_ref()
+            .and_then(|place| self.source.locate(place))
+        {
+            Some(at) => format!("{}:{}:{}: {problem}", self.source.name, at.line, at.column),
+            None => problem.to_string(),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Removes what we made in a database. The indices stay.
+
+use tracing::warn;
+
+use crate::plan::publishing::{self, FormerIdentity, Publication};
+use crate::postgres::control::Control;
+use crate::postgres::facts::Facts;
+use crate::postgres::leadership::{self, Lock};
+use crate::postgres::{catalog, setup};
+use crate::problem::Problem;
+use crate::search::state::{self, Mailbox};
+use crate::search::{Cluster, generation};
+use crate::sync::session::survey::Assignment;
+use crate::sync::{Deployment, Error};
+
+/// Gives a line for each thing that it did or left.
+pub async fn teardown(
+    deployment: &Deployment,
+    database: &str,
+    assignment: Option<&Assignment>,
+) -> Result<Vec<String>, Error> {
+    let (control, name) = (
+        deployment.control(database).await?,
+        deployment.slot_name(database),
+    );
+    if !leadership::take_briefly(&control, Lock::slot(&name)).await? {
+        return Err(
+            Problem::error(format!("a pg2search is running on the slot {name:?}"))
+                .fix("stop it, and its standbys, first")
+                .into(),
+        );
+    }
+    let (facts, publication) = (
+        Facts::load(&control, &name).await?,
+        setup::publication(&control, &name).await?,
+    );
+    let mut done = Vec::new();
+    if facts.slot.as_ref().is_some_and(|slot| slot.is_ours) {
+        setup::drop_slot(&control, &name).await?;
+        done.push(format!("dropped the slot {name}"));
+    }
+    if publication.oid.is_some() {
+        done.extend(remove_publication(&control, &publication).await?);
+    }
+    if let Some(assignment) = assignment
+        && let Err(error) =
+            tidy_engine(deployment, assignment, &Mailbox::new(&name, &facts.origin)).await
+    {
+        warn!("unfinished loads and write aliases are left in the search engine: {error}");
+    }
+    if done.is_empty() {
+        done.push(format!(
+            "database {database:?} has no slot or publication {name}"
+        ));
+    }
+    Ok(done)
+}
+
+async fn remove_publication(
+    control: &Control,
+    publication: &Publication,
+) -> Result<Vec<String>, Error> {
+    let Some(receipt) = publication.receipt() else {
+        return Ok(vec![format!(
+            "left the publication {}, which pg2search did not make",
+            publication.name
+        )]);
+    };
+    let drop_it = setup::drop_publication(publication);
+    if !publication.alterable {
+        let restores: Vec<String> = receipt
+            .identities
+            .iter()
+            .map(|former| setup::restore_identity(former).sql)
+            .collect();
+        return Ok(vec![format!(
+            "left the publication, which another role owns. To finish, have it run: {} {}",
+            drop_it.sql,
+            restores.join(" ")
+        )]);
+    }
+    // Emptied first and dropped last: a published table needs its identity, and the receipt is
+    // in the publication.
+    let names: Vec<_> = receipt
+        .identities
+        .iter()
+        .map(|former| (former.schema.clone(), former.table.clone()))
+        .collect();
+    if let Some(emptying) = publishing::removals(&[], &Default::default(), publication) {
+        setup::insist(control, &emptying).await?;
+    }
+    let (catalog, mut done) = (catalog::load(control, &names).await?, Vec::new());
+    for former in &receipt.identities {
+        if let Some(table) = catalog
+            .find(&former.schema, &former.table)
+            .filter(|table| table.identity == crate::plan::catalog::Identity::Full)
+        {
+            done.push(restore(control, table, former).await?);
+        }
+    }
+    setup::insist(control, &drop_it).await?;
+    done.push(format!("dropped the publication {}", publication.name));
+    Ok(done)
+}
+
+async fn restore(
+    control: &Control,
+    table: &crate::plan::catalog::Relation,
+    former: &FormerIdentity,
+) -> Result<String, Error> {
+    for other in &table.publications {
+        if let Some(handing_over) = publishing::hand_over(
+            former,
+            &setup::publication(control, &other.publication).await?,
+        ) {
+            setup::insist(control, &handing_over).await?;
+            return Ok(format!(
+                "left REPLICA IDENTITY FULL on {table} for the teardown of {}",
+                other.publication
+            ));
+        }
+    }
+    let change = crate::plan::publishing::Change {
+        tables: vec![table.oid],
+        ..setup::restore_identity(former)
+    };
+    if !table.owned || !publishing::can_restore(former, table) {
+        return Ok(format!(
+            "left REPLICA IDENTITY FULL on {table}, which another role owns or another publication needs; to undo it: {}",
+            change.sql
+        ));
+    }
+    setup::insist(control, &change).await?;
+    Ok(format!("restored the replica identity of {table}"))
+}
+
+async fn tidy_engine(
+    deployment: &Deployment,
+    assignment: &Assignment,
+    mailbox: &Mailbox,
+) -> Result<(), Error> {
+    let cluster = Cluster::connect(&deployment.client).await?;
+    for index in assignment.indices() {
+        for found in generation::find(&cluster, index).await? {
+            let is_ours = found.label.as_ref().map(|label| {
+                label.database == assignment.database
+                    && label.deployment == deployment.settings.name
+            });
+            if is_ours == Some(true) && !found.is_searched_as(index) {
+                state::drop_generation(&cluster, &found.name).await?;
+            } else if is_ours != Some(false) {
+                let aliases = found
+                    .aliases
+                    .keys()
+                    .filter(|alias| generation::is_write_alias(alias));
+                generation::change_aliases(
+                    &cluster,
+                    &aliases
+                        .map(|alias| generation::remove(&found.name, alias))
+                        .collect::<Vec<_>>(),
+                )
+                .await?;
+            }
+        }
+    }
+    Ok(mailbox.discard(&cluster).await?)
+}

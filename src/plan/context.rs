@@ -1,0 +1,216 @@
+//! What resolving one entry accumulates, and its questions to the catalog.
+
+use std::collections::BTreeSet;
+
+use super::catalog::{Catalog, Column, Oid, Questions, Refusal, Relation};
+use super::expression::{self, Objection};
+use super::key::KeyColumn;
+use super::{Hop, Watch};
+use crate::problem::{Place, Problem};
+
+const INVALID_DATETIME: &str = "22007";
+
+pub struct Context<'a> {
+    pub catalog: &'a Catalog,
+    questions: &'a mut Questions,
+    pub problems: Vec<Problem>,
+    /// Whether a question of this entry's is still unanswered.
+    pub is_waiting: bool,
+    pub hops: Vec<Hop>,
+    pub watches: Vec<Watch>,
+    /// The relations that statements name.
+    pub read: BTreeSet<Oid>,
+    /// What the catalog contributed to the shape of documents.
+    pub layout: Vec<String>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(catalog: &'a Catalog, questions: &'a mut Questions) -> Context<'a> {
+        Context {
+            catalog,
+            questions,
+            problems: Vec::new(),
+            is_waiting: false,
+            hops: Vec::new(),
+            watches: Vec::new(),
+            read: BTreeSet::new(),
+            layout: Vec::new(),
+        }
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    pub fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
+        self.report(problem);
+        None
+    }
+
+    pub fn relation(&mut self, schema: &str, name: &str, place: &Place) -> Option<&'a Relation> {
+        if let Some(relation) = self.catalog.find(schema, name) {
+            return Some(relation);
+        }
+        let problem = Problem::error(format!(
+            "there is no table or view {name:?} in schema {schema:?}"
+        ))
+        .at(place);
+        let names = &self.catalog.names;
+        let neighbours = names
+            .iter()
+            .filter(|(home, _)| home == schema)
+            .map(|(_, name)| name.as_str());
+        let problem = match names.iter().find(|(_, other)| other == name) {
+            Some((home, _)) => problem.fix(format!(
+                "did you mean the one in schema {home:?}? A node's \"schema\" is never inherited"
+            )),
+            None => problem
+                .fix("create it, or check \"database\" and \"schema\"")
+                .suggest(name, neighbours),
+        };
+        self.refuse(problem)
+    }
+
+    /// A relation that our statements will name, so that our role must see all of its rows.
+    pub fn relation_to_read(
+        &mut self,
+        schema: &str,
+        name: &str,
+        place: &Place,
+    ) -> Option<&'a Relation> {
+        let relation = self.relation(schema, name, place)?;
+        self.read.insert(relation.oid);
+        if !relation.readable {
+            let fix = format!(
+                "GRANT USAGE ON SCHEMA {} TO <role>; GRANT SELECT ON {} TO <role>;",
+                postgres_protocol::escape::escape_identifier(schema),
+                relation.sql()
+            );
+            self.report(
+                Problem::error(format!("this role has no SELECT privilege on {relation}"))
+                    .at(place)
+                    .fix(fix),
+            );
+        } else if relation.rows_hidden {
+            let message = format!(
+                "row-level security on {relation} would hide rows from this role, and they would look deleted"
+            );
+            self.report(
+                Problem::error(message)
+                    .at(place)
+                    .fix("ALTER ROLE <role> BYPASSRLS;"),
+            );
+        }
+        Some(relation)
+    }
+
+    pub fn column(
+        &mut self,
+        relation: &'a Relation,
+        name: &str,
+        place: &Place,
+    ) -> Option<&'a Column> {
+        relation.column(name).or_else(|| {
+            let problem = Problem::error(format!("{relation} has no column {name:?}")).at(place);
+            self.refuse(problem.suggest(name, relation.column_names()))
+        })
+    }
+
+    pub fn key_columns(
+        &mut self,
+        relation: &'a Relation,
+        names: &[String],
+        place: &Place,
+    ) -> Option<Vec<KeyColumn>> {
+        let found: Vec<_> = names
+            .iter()
+            .map(|name| self.column(relation, name, place))
+            .collect();
+        found
+            .into_iter()
+            .map(|column| Some(KeyColumn::new(self.catalog, relation, column?)))
+            .collect()
+    }
+
+    fn ask(&mut self, statement: String) -> Option<&'a Result<Vec<Oid>, Refusal>> {
+        let answer = self.catalog.statements.get(&statement);
+        if answer.is_none() {
+            self.questions.statements.insert(statement);
+            self.is_waiting = true;
+        }
+        answer
+    }
+
+    /// The result types of `statement`. If the server refuses it, `what` is reported as the cause.
+    pub fn probe(
+        &mut self,
+        statement: &str,
+        relation: &Relation,
+        what: &str,
+        place: &Place,
+    ) -> Option<&'a [Oid]> {
+        match self.ask(statement.to_owned())? {
+            Ok(types) => Some(types),
+            // Already reported, with its fix.
+            Err(_) if !relation.readable || relation.rows_hidden => None,
+            Err(refusal) => self.refuse(
+                Problem::error(format!("PostgreSQL refuses {what}: {}", refusal.message)).at(place),
+            ),
+        }
+    }
+
+    /// Checks the schema author's `sql`, which `statement` puts in its context, and gives the
+    /// statement's result types. The columns that it uses are added to `used`.
+    pub fn user_sql(
+        &mut self,
+        sql: &str,
+        statement: &dyn Fn(&str) -> String,
+        relation: &'a Relation,
+        used: &mut BTreeSet<String>,
+        place: &Place,
+    ) -> Option<&'a [Oid]> {
+        let unstable = |why: String| {
+            Problem::error(format!("this SQL {why}, so its result could change without a row of {relation} changing"))
+                .at(place)
+                .fix("to use other tables, put the SQL in a view and list them in \"base_tables\"; compare with the time in your searches; declare a pure function IMMUTABLE")
+        };
+        let mentions = match expression::read(sql) {
+            Ok(mentions) => mentions,
+            Err(Objection::Unstable(why)) => return self.refuse(unstable(why)),
+            Err(Objection::Malformed(how)) => {
+                let problem = Problem::error(format!("this SQL {how}")).at(place);
+                return self.refuse(problem.fix(format!(
+                    "write one expression over the columns of {relation}"
+                )));
+            }
+        };
+        let whole_row = mentions.names.contains(&relation.name);
+        let is_used =
+            |name: &&str| whole_row || mentions.names.iter().any(|mentioned| mentioned == name);
+        used.extend(relation.column_names().filter(is_used).map(str::to_owned));
+        for name in mentions.functions {
+            match self.catalog.functions.get(&name) {
+                Some(overloads) => {
+                    if let Some(why) = expression::unstable_call(&name, overloads) {
+                        return self.refuse(unstable(why));
+                    }
+                }
+                None => {
+                    self.questions.functions.insert(name);
+                    self.is_waiting = true;
+                }
+            }
+        }
+        let spoiled = expression::without_clock_literals(sql)
+            .and_then(|spoiled| self.ask(statement(&spoiled)));
+        let types = self.probe(&statement(sql), relation, "this SQL", place)?;
+        match spoiled {
+            Some(Err(refusal)) if refusal.code == INVALID_DATETIME => {
+                self.refuse(unstable("reads the clock".to_owned()))
+            }
+            _ => Some(types),
+        }
+    }
+}

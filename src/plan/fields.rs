@@ -1,0 +1,184 @@
+//! Resolves a node's `columns` or `aggregate` into the cells to select and the fields they make.
+
+use std::collections::BTreeSet;
+
+use postgres_protocol::escape::escape_identifier;
+
+use super::catalog::{Column, Relation};
+use super::context::Context;
+use super::key::KeyColumn;
+use super::sql::enclosed;
+use super::types::{self, Selected};
+use super::{ColumnField, KeyCell, json_path};
+use crate::problem::{Place, Problem};
+use crate::schema;
+use crate::transform::Field;
+
+/// A node's select list. Cell 0 is the row's slot, so the first of these is cell 1.
+#[derive(Default)]
+pub struct Selection {
+    pub cells: Vec<String>,
+    pub columns: Vec<ColumnField>,
+    pub fields: Vec<Field>,
+    pub used: BTreeSet<String>,
+}
+
+impl Selection {
+    fn cell(&mut self, sql: String) -> usize {
+        let known = self.cells.iter().position(|cell| *cell == sql);
+        1 + known.unwrap_or_else(|| {
+            self.cells.push(sql);
+            self.cells.len() - 1
+        })
+    }
+
+    pub fn key_cells(&mut self, columns: &[KeyColumn]) -> Vec<KeyCell> {
+        self.used
+            .extend(columns.iter().map(|column| column.name.clone()));
+        columns
+            .iter()
+            .map(|column| KeyCell {
+                cell: self.cell(column.select()),
+                form: column.form,
+            })
+            .collect()
+    }
+
+    fn add(&mut self, name: String, selected: Selected) {
+        let cell = self.cell(selected.sql);
+        self.fields.push(Field::new(name.clone(), selected.kind));
+        self.columns.push(ColumnField {
+            name,
+            cell,
+            render: selected.render,
+        });
+    }
+
+    /// Selects the node's own fields, less those that a child's label takes the place of. Gives
+    /// `None` if any did not resolve, after reporting all that did not.
+    pub fn add_fields<'a>(
+        &mut self,
+        context: &mut Context<'a>,
+        node: &schema::Node,
+        relation: &'a Relation,
+        labels: &[&str],
+        scalar: bool,
+    ) -> Option<()> {
+        let all: Vec<_> = relation
+            .column_names()
+            .map(|name| schema::Column::Named(name.to_owned()))
+            .collect();
+        let listed = if node.columns.is_empty() && node.aggregate.is_empty() {
+            &all
+        } else {
+            &node.columns
+        };
+        let mut resolved = Vec::new();
+        for (at, column) in listed.iter().enumerate().filter(|(_, column)| !matches!(column, schema::Column::Named(name) if labels.contains(&name.as_str()))) {
+            let place = if node.columns.is_empty() { node.place.key("table") } else { node.place.key("columns").item(at) };
+            // A scalar's further columns are checked, but documents do not depend on them.
+            let mut unused = BTreeSet::new();
+            let used = if scalar && at > 0 { &mut unused } else { &mut self.used };
+            resolved.push((field(context, column, relation, used, &place), place));
+        }
+        for (name, sql) in &node.aggregate {
+            let place = node.place.key("aggregate").key(name);
+            let statement = |sql: &str| {
+                format!(
+                    "SELECT {} FROM {} GROUP BY ()",
+                    enclosed(sql),
+                    relation.sql()
+                )
+            };
+            let types = context.user_sql(sql, &statement, relation, &mut self.used, &place);
+            let selected = types
+                .and_then(<[_]>::first)
+                .map(|oid| types::select(context.catalog, &enclosed(sql), *oid, None));
+            resolved.push((selected.map(|selected| (name.clone(), selected)), place));
+        }
+        let is_whole = resolved.iter().all(|(field, _)| field.is_some());
+        let shown = resolved
+            .into_iter()
+            .take(if scalar { 1 } else { usize::MAX });
+        for ((name, selected), place) in shown.filter_map(|(field, place)| Some((field?, place))) {
+            match self.columns.iter().find(|earlier| earlier.name == name) {
+                None if !labels.contains(&name.as_str()) => self.add(name, selected),
+                Some(earlier) if self.cells[earlier.cell - 1] != selected.sql => {
+                    let problem = Problem::error(format!(
+                        "two columns of {relation} both make the field {name:?}"
+                    ));
+                    context.report(
+                        problem.at(&place).fix(
+                            "remove one, or give it another name with {\"name\": …, \"sql\": …}",
+                        ),
+                    );
+                }
+                _ => {}
+            }
+        }
+        if scalar && is_whole && self.columns.is_empty() {
+            return context.refuse(
+                Problem::error(format!("{relation} has no column to show"))
+                    .at(&node.place)
+                    .fix("list one in \"columns\""),
+            );
+        }
+        is_whole.then_some(())
+    }
+}
+
+fn field<'a>(
+    context: &mut Context<'a>,
+    column: &schema::Column,
+    relation: &'a Relation,
+    used: &mut BTreeSet<String>,
+    place: &Place,
+) -> Option<(String, Selected)> {
+    let table = relation.sql();
+    let qualified = |column: &Column| format!("{table}.{}", escape_identifier(&column.name));
+    let (name, sql, types) = match column {
+        schema::Column::Calculated { name, sql } => {
+            // In WHERE the server refuses aggregates, and functions that return sets of rows.
+            let statement =
+                |sql: &str| format!("SELECT {0} FROM {table} WHERE {0} IS NULL", enclosed(sql));
+            (
+                name.clone(),
+                enclosed(sql),
+                context.user_sql(sql, &statement, relation, used, &place.key("sql"))?,
+            )
+        }
+        schema::Column::Named(name) => {
+            let path = json_path::parse(name).filter(|_| relation.column(name).is_none());
+            let column = context.column(
+                relation,
+                path.as_ref().map_or(name, |path| path.column),
+                place,
+            )?;
+            used.insert(column.name.clone());
+            let Some(path) = path else {
+                return Some((
+                    name.clone(),
+                    types::select(
+                        context.catalog,
+                        &qualified(column),
+                        column.type_oid,
+                        Some(column),
+                    ),
+                ));
+            };
+            let sql = format!("({}{})", qualified(column), path.steps);
+            let what = format!("the JSON path {name:?}, which needs a json or jsonb column");
+            let types = context.probe(
+                &format!("SELECT {sql} FROM {table}"),
+                relation,
+                &what,
+                place,
+            )?;
+            (path.field, sql, types)
+        }
+    };
+    Some((
+        name,
+        types::select(context.catalog, &sql, *types.first()?, None),
+    ))
+}

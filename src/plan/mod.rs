@@ -1,0 +1,242 @@
+//! Resolves an entry of schema.json against the catalog, once, into everything needed to read its
+//! documents and to trace changes to them. Nothing here does I/O, and nothing after it validates.
+
+pub mod catalog;
+mod context;
+mod expression;
+mod fields;
+mod fingerprint;
+mod join;
+mod json_path;
+pub mod key;
+mod node;
+pub mod publishing;
+pub mod sql;
+mod trace;
+pub mod types;
+mod view;
+
+use std::collections::BTreeSet;
+
+use crate::problem::{Place, Problem, any_error};
+use crate::schema::Entry;
+use crate::transform::{Flow, FlowOutput, Steps};
+use catalog::{Catalog, Oid, Questions, RelationKind};
+use context::Context;
+pub use fingerprint::{definition_hash, hash};
+use key::Form;
+use sql::{Lookup, Query};
+use types::Render;
+
+pub struct Plan {
+    pub entry: Entry,
+    pub root: Node,
+    /// The root row's key.
+    pub key: Vec<KeyCell>,
+    /// Reads the root's key cells alone, to tell which rows exist.
+    pub exists: Query,
+    pub scan: Lookup,
+    /// Counts the rows that can have no `_id`, where the database does not rule them out.
+    pub keyless: Option<String>,
+    /// The steps up the joins. Level 0 is the root's keys, and hop `n` leads up from level `n + 1`.
+    pub hops: Vec<Hop>,
+    pub watches: Vec<Watch>,
+    /// Every relation that documents depend on, with partitions and what views read.
+    pub relations: BTreeSet<Oid>,
+    /// The relations to lock before a snapshot is taken.
+    pub locks: Vec<String>,
+    /// In the order to refresh them.
+    pub materialized: Vec<Materialized>,
+    pub flow: Flow,
+    /// By output: changes when the index has to be built anew.
+    pub fingerprints: Vec<String>,
+    pub estimated_rows: u64,
+}
+
+pub struct Node {
+    pub query: Query,
+    pub result_types: Vec<Oid>,
+    pub columns: Vec<ColumnField>,
+    pub children: Vec<Child>,
+    /// Its value is its one column, not an object.
+    pub scalar: bool,
+    pub steps: Steps,
+}
+
+pub struct ColumnField {
+    pub name: String,
+    pub cell: usize,
+    pub render: Render,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeyCell {
+    pub cell: usize,
+    pub form: Form,
+}
+
+pub struct Child {
+    pub label: String,
+    /// The cells of the parent's row that the child joins to.
+    pub join: Vec<KeyCell>,
+    pub gather: Gather,
+    pub node: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gather {
+    First,
+    All,
+    /// Its one row, or else the row that has no slot.
+    Aggregate,
+}
+
+/// From join values of changed rows to the values by which their parents are traced in turn.
+pub struct Hop {
+    pub lookup: Lookup,
+    /// Always lower than the hop's own level.
+    pub to: usize,
+}
+
+/// What a change to one table makes dirty.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub table: Oid,
+    pub place: Place,
+    /// Absent when changes cannot be traced to keys, so that the index is reconciled.
+    pub trace: Option<Trace>,
+    /// The columns that documents depend on; absent when that may be any.
+    pub used: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub columns: Vec<(String, Form)>,
+    pub level: usize,
+}
+
+pub struct Materialized {
+    pub name: String,
+    pub concurrently: bool,
+}
+
+impl Plan {
+    /// Gives no plan when there is an error, or while `questions` wait for the server's answers.
+    pub fn resolve(
+        entry: &Entry,
+        catalog: &Catalog,
+        questions: &mut Questions,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Plan> {
+        let mut context = Context::new(catalog, questions);
+        let plan = Plan::assemble(entry, &mut context);
+        let is_sound = !any_error(&context.problems) && !context.is_waiting;
+        problems.append(&mut context.problems);
+        plan.filter(|_| is_sound)
+    }
+
+    fn assemble(entry: &Entry, context: &mut Context) -> Option<Plan> {
+        let root = node::root(context, &entry.nodes)?;
+        let table_columns: Vec<String> = root.relation.column_names().map(str::to_owned).collect();
+        let flow = Flow::compile(entry, root.field, &table_columns, &mut context.problems);
+        let catalog = context.catalog;
+        let read: Vec<_> = context
+            .read
+            .iter()
+            .map(|oid| &catalog.relations[oid])
+            .collect();
+        let mut underlying = Vec::new();
+        for relation in read
+            .iter()
+            .flat_map(|relation| catalog.beneath(relation).into_iter().chain([*relation]))
+        {
+            if !underlying.contains(&relation) {
+                underlying.push(relation);
+            }
+        }
+        let members = underlying
+            .iter()
+            .flat_map(|relation| catalog.family(relation))
+            .map(|member| member.oid);
+        let materialized = underlying
+            .iter()
+            .filter(|relation| relation.kind == RelationKind::Materialized)
+            .map(|view| Materialized {
+                name: view.sql(),
+                concurrently: view.populated
+                    && view
+                        .indexes
+                        .iter()
+                        .any(|index| index.unique && !index.columns.contains(&String::new())),
+            });
+        Some(Plan {
+            fingerprints: flow
+                .outputs()
+                .iter()
+                .map(|output| fingerprint::of(output, &context.layout))
+                .collect(),
+            entry: entry.clone(),
+            root: root.node,
+            key: root.key,
+            exists: root.exists,
+            scan: root.scan,
+            keyless: root.keyless,
+            hops: std::mem::take(&mut context.hops),
+            relations: members
+                .chain(context.watches.iter().map(|watch| watch.table))
+                .collect(),
+            watches: std::mem::take(&mut context.watches),
+            // A materialized view cannot be locked, and a refresh never shows it empty.
+            locks: read
+                .iter()
+                .filter(|relation| relation.kind != RelationKind::Materialized)
+                .map(|relation| relation.sql())
+                .collect(),
+            materialized: materialized.collect(),
+            flow,
+            estimated_rows: catalog.estimated_rows(root.relation),
+        })
+    }
+
+    pub fn outputs(&self) -> &[FlowOutput] {
+        self.flow.outputs()
+    }
+
+    pub fn key_forms(&self) -> &[Form] {
+        &self.scan.forms
+    }
+
+    /// Changes when documents may have changed although the stream showed no rows.
+    pub fn revision(&self, catalog: &Catalog, publication: &str) -> String {
+        fingerprint::revision(self, catalog, publication)
+    }
+
+    /// The statements that read documents, parents first, each with the path of its field.
+    pub fn statements(&self) -> Vec<(String, &str)> {
+        fn collect<'a>(node: &'a Node, path: String, found: &mut Vec<(String, &'a str)>) {
+            found.push((path.clone(), &node.query.sql));
+            for child in &node.children {
+                collect(&child.node, format!("{path}.{}", child.label), found);
+            }
+        }
+        let mut found = Vec::new();
+        collect(&self.root, self.entry.nodes.table.clone(), &mut found);
+        found
+    }
+}
+
+/// The schema and name of every relation that a node or its children name.
+pub fn relations_named(node: &crate::schema::Node) -> Vec<(String, String)> {
+    let links = node
+        .relationship
+        .iter()
+        .flat_map(|relationship| &relationship.through_tables);
+    let others = links
+        .chain(node.base_tables.iter().map(|base| &base.table))
+        .map(|name| join::link_name(name, &node.schema));
+    let own = others
+        .chain([(node.schema.as_str(), node.table.as_str())])
+        .map(|(schema, name)| (schema.to_owned(), name.to_owned()));
+    own.chain(node.children.iter().flat_map(relations_named))
+        .collect()
+}

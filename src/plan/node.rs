@@ -1,0 +1,342 @@
+//! Resolves the tree of nodes: what each one selects, how it joins, and in what order.
+
+use postgres_protocol::escape::escape_identifier;
+
+use super::catalog::Relation;
+use super::context::Context;
+use super::fields::Selection;
+use super::join::{self, Join};
+use super::key::KeyColumn;
+use super::sql::{Lookup, Query, Rows, enclosed};
+use super::trace::{self, Traced};
+use super::{Child, Gather, KeyCell, Node};
+use crate::problem::Problem;
+use crate::schema::{self, Cardinality, Variant};
+use crate::transform::{Field, NodeInput, Steps};
+
+pub struct Root<'a> {
+    pub relation: &'a Relation,
+    pub node: Node,
+    pub field: Field,
+    pub key: Vec<KeyCell>,
+    pub exists: Query,
+    pub scan: Lookup,
+    pub keyless: Option<String>,
+}
+
+/// How a node's rows are found and gathered, which is settled before its own fields are.
+struct Position<'a> {
+    rows: Rows,
+    traced: Traced<'a>,
+    gather: Gather,
+    scalar: bool,
+    /// No value matches more than one row, so there is nothing to order.
+    is_unique: bool,
+}
+
+pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'a>> {
+    let relation = relation_of(context, node)?;
+    let Some(key) = root_key(context, node, relation) else {
+        return check_alone(context, node, relation);
+    };
+    join::advise_index(context, relation, &key, &node.place.key("primary_key"));
+    let table = relation.sql();
+    let rows = Rows::matching(&table, &key, &key).filtered(node.filter.as_deref());
+    let mut selection = Selection::default();
+    let key_cells = selection.key_cells(&key);
+    context.layout.push(format!(
+        "key {:?}",
+        key.iter()
+            .map(|column| (&column.name, column.form))
+            .collect::<Vec<_>>()
+    ));
+    let exists = rows.read(&selection.cells, &[], None);
+    let scan = Lookup::scan(&table, &key);
+    let null_tests: Vec<_> = key
+        .iter()
+        .map(|column| format!("{} IS NULL", column.sql))
+        .collect();
+    let keyless = format!(
+        "SELECT count(*) FROM {table} WHERE {}",
+        null_tests.join(" OR ")
+    );
+    let traced = Traced {
+        relation,
+        columns: key,
+        level: 0,
+    };
+    let position = Position {
+        rows,
+        traced,
+        gather: Gather::All,
+        scalar: false,
+        is_unique: true,
+    };
+    let (planned, field) = resolve(context, node, position, selection)?;
+    context.probe(
+        &scan.first,
+        relation,
+        "to order rows by this key",
+        &node.place.key("primary_key"),
+    )?;
+    let keyless = relation.primary_key().is_none().then_some(keyless);
+    Some(Root {
+        relation,
+        node: planned,
+        field,
+        key: key_cells,
+        exists,
+        scan,
+        keyless,
+    })
+}
+
+fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a Relation> {
+    let found = context.relation_to_read(&node.schema, &node.table, &node.place.key("table"));
+    if found.is_none() {
+        for child in &node.children {
+            relation_of(context, child)
+                .and_then(|relation| check_alone::<()>(context, child, relation));
+        }
+    }
+    found
+}
+
+/// Reports the problems of a node that cannot be planned because its key or join is unknown.
+fn check_alone<'a, T>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    relation: &'a Relation,
+) -> Option<T> {
+    let mut selection = Selection::default();
+    selection.add_fields(context, node, relation, &[], false);
+    let traced = Traced {
+        relation,
+        columns: Vec::new(),
+        level: 0,
+    };
+    for child in &node.children {
+        resolve_child(context, child, &traced, &mut selection);
+    }
+    None
+}
+
+/// PGSync spells a real key in alphabetical order, and a declared one as written.
+fn root_key<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    relation: &'a Relation,
+) -> Option<Vec<KeyColumn>> {
+    let mut key = row_key(context, node, relation)?;
+    if relation.primary_key().is_some() {
+        key.sort_by(|left, right| left.name.cmp(&right.name));
+    }
+    if key.is_empty() {
+        let problem = Problem::error(format!(
+            "{relation} has no primary key, so its documents would have no _id"
+        ))
+        .at(&node.place.key("table"));
+        return context.refuse(
+            problem.fix("add \"primary_key\": [\"…\"] with the columns that identify a row"),
+        );
+    }
+    Some(key)
+}
+
+fn row_key<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    relation: &'a Relation,
+) -> Option<Vec<KeyColumn>> {
+    let names = relation
+        .primary_key()
+        .map_or(&node.primary_key, |key| &key.columns);
+    context.key_columns(relation, names, &node.place.key("primary_key"))
+}
+
+fn resolve<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    position: Position<'a>,
+    mut selection: Selection,
+) -> Option<(Node, Field)> {
+    let (relation, scalar) = (position.traced.relation, position.scalar);
+    let shown = if scalar { &[] } else { &node.children[..] };
+    let labels: Vec<&str> = shown.iter().map(schema::Node::field_name).collect();
+    let has_fields = selection.add_fields(context, node, relation, &labels, scalar);
+    let children: Vec<_> = shown
+        .iter()
+        .map(|child| resolve_child(context, child, &position.traced, &mut selection))
+        .collect();
+    let query = query(context, node, &position, &mut selection);
+    trace::watch(context, node, &position.traced, &selection.used);
+    has_fields?;
+    let (children, child_fields): (Vec<_>, Vec<_>) = children
+        .into_iter()
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .unzip();
+
+    let table_columns: Vec<String> = relation.column_names().map(str::to_owned).collect();
+    let input = NodeInput {
+        fields: [selection.fields, child_fields].concat(),
+        scalar,
+        table_columns: &table_columns,
+    };
+    let (steps, field) = Steps::compile(
+        &node.transform,
+        &node.place.key("transform"),
+        input,
+        &mut context.problems,
+    );
+    context.layout.extend(
+        selection
+            .columns
+            .iter()
+            .map(|column| format!("{:?} {:?}", column.name, column.render)),
+    );
+    let query = query?;
+    let what = format!("the query that reads {relation}");
+    let result_types = context
+        .probe(&query.sql, relation, &what, &node.place)?
+        .to_vec();
+    Some((
+        Node {
+            query,
+            result_types,
+            columns: selection.columns,
+            children,
+            scalar,
+            steps,
+        },
+        field,
+    ))
+}
+
+fn query<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    position: &Position<'a>,
+    selection: &mut Selection,
+) -> Option<Query> {
+    let relation = position.traced.relation;
+    let table = relation.sql();
+    let mut check = |key: &str, sql: &Option<String>, statement: &dyn Fn(&str) -> String| match sql
+    {
+        Some(sql) => context
+            .user_sql(
+                sql,
+                statement,
+                relation,
+                &mut selection.used,
+                &node.place.key(key),
+            )
+            .is_some(),
+        None => true,
+    };
+    let is_sound = check("where", &node.filter, &|sql| {
+        format!("SELECT 1 FROM {table} WHERE {}", enclosed(sql))
+    }) & check("order_by", &node.order_by, &|sql| {
+        format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}")
+    });
+    let key = row_key(context, node, relation).filter(|_| is_sound)?;
+    if position.gather == Gather::Aggregate {
+        return Some(position.rows.aggregate(&table, &selection.cells));
+    }
+    let mut order: Vec<String> = node.order_by.iter().cloned().collect();
+    if !position.is_unique {
+        selection
+            .used
+            .extend(key.iter().map(|column| column.name.clone()));
+        order.extend(key.iter().map(|column| column.sql.clone()));
+        // Where no constraint makes the key unique, what is shown settles the order.
+        if relation.primary_key().is_none() {
+            order.extend(selection.cells.iter().map(|cell| format!("{cell}::text")));
+        }
+    }
+    Some(position.rows.read(&selection.cells, &order, node.limit))
+}
+
+fn resolve_child<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    parent: &Traced<'a>,
+    parent_selection: &mut Selection,
+) -> Option<(Child, Field)> {
+    let relation = relation_of(context, node)?;
+    let joined = node.relationship.as_ref().and_then(|relationship| {
+        Some((
+            relationship,
+            join::resolve(context, parent.relation, relation, node, relationship)?,
+        ))
+    });
+    let Some((relationship, join)) = joined else {
+        return check_alone(context, node, relation);
+    };
+    let gather = match relationship.cardinality {
+        _ if !node.aggregate.is_empty() => Gather::Aggregate,
+        Cardinality::OneToOne if join.link.is_none() => Gather::First,
+        _ => Gather::All,
+    };
+    let names = |columns: &[KeyColumn]| {
+        columns
+            .iter()
+            .map(|column| escape_identifier(&column.name))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    context.layout.push(format!(
+        "join {} to {}",
+        names(&join.parent),
+        names(&join.child)
+    ));
+    let is_covered = |key: &[String]| {
+        key.iter().all(|name| {
+            join.child
+                .iter()
+                .any(|column| column.name == *name && column.element.is_none())
+        })
+    };
+    let position = Position {
+        rows: child_rows(relation, &join).filtered(node.filter.as_deref()),
+        traced: trace::child(context, node, parent, relation, &join),
+        gather,
+        scalar: relationship.variant == Variant::Scalar,
+        is_unique: join.link.is_none()
+            && relation.children.is_empty()
+            && join
+                .parent
+                .iter()
+                .zip(&join.child)
+                .all(|(parent, child)| parent.matches_by_text(child))
+            && relation
+                .primary_key()
+                .is_some_and(|key| is_covered(&key.columns)),
+    };
+    let join_cells = parent_selection.key_cells(&join.parent);
+    let (planned, mut field) = resolve(context, node, position, Selection::default())?;
+    field.name = node.field_name().to_owned();
+    if gather == Gather::All {
+        field = field.into_array();
+    }
+    Some((
+        Child {
+            label: field.name.clone(),
+            join: join_cells,
+            gather,
+            node: planned,
+        },
+        field,
+    ))
+}
+
+fn child_rows(relation: &Relation, join: &Join) -> Rows {
+    match &join.link {
+        None => Rows::matching(&relation.sql(), &join.child, &join.parent),
+        Some(link) => Rows::matching(&link.relation.sql(), &link.to_parent, &join.parent).through(
+            &link.to_child,
+            &relation.sql(),
+            &join.child,
+        ),
+    }
+}

@@ -1,0 +1,260 @@
+//! The SQL that a plan runs: one set-based statement per node, and one per step up the joins.
+//!
+//! A node's table keeps its own name and everything that we add is named `pg2s…`, so the user's SQL
+//! sees that node's columns and nothing else.
+
+use super::key::{Form, KeyColumn};
+
+/// How a statement takes its set of values, and says which of them each row belongs to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// One array of the column's own type. A row's first cell is its value.
+    ByValue(Form),
+    /// A text array for each column. A row's first cell is its value's position, from 1. Needed
+    /// wherever equal values can be spelled differently.
+    ByPosition(usize),
+}
+
+impl Input {
+    fn parameters(&self) -> usize {
+        match self {
+            Input::ByValue(_) => 1,
+            Input::ByPosition(columns) => *columns,
+        }
+    }
+}
+
+/// The rows of a table whose columns equal one of a set of values.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub input: Input,
+    slot: String,
+    from: Vec<String>,
+    conditions: Vec<String>,
+}
+
+impl Rows {
+    /// Matches `targets`, which are columns of `table`, with values that came from `sources`.
+    pub fn matching(table: &str, targets: &[KeyColumn], sources: &[KeyColumn]) -> Rows {
+        if let ([target], [source]) = (targets, sources)
+            && target.matches_by_text(source)
+        {
+            // The column's own type lets the server hash the array when there is no index.
+            let cast = if target.form == Form::Text {
+                "text"
+            } else {
+                &target.cast
+            };
+            return Rows {
+                input: Input::ByValue(target.form),
+                slot: target.sql.clone(),
+                from: vec![table.to_owned()],
+                conditions: vec![format!("{} = ANY ($1::{cast}[])", target.sql)],
+            };
+        }
+        let mut from = vec![table.to_owned()];
+        let (mut values, mut conditions, mut distinct) = (Vec::new(), Vec::new(), "");
+        for (at, (target, source)) in targets.iter().zip(sources).enumerate() {
+            let cast = if matches!(source.form, Form::Integer(_)) && target.element.is_none() {
+                "int8"
+            } else {
+                &source.cast
+            };
+            let collate = source
+                .loose_collation
+                .as_ref()
+                .map_or(String::new(), |name| format!(" COLLATE {name}"));
+            let (mut value, given) = (format!("v{at}::{cast}"), format!("pg2s_value{at}"));
+            let mut condition = format!("{} = {given}{collate}", target.sql);
+            match (target.element, source.element) {
+                (None, Some(_)) => (value, distinct) = (format!("unnest({value})"), "DISTINCT "),
+                (Some(element), None) if target.inverted_index && element == source.type_oid => {
+                    condition = format!("{} @> ARRAY[{given}]", target.sql);
+                }
+                (Some(_), None) => {
+                    from.push(format!(
+                        "LATERAL (SELECT DISTINCT unnest({})) pg2s_members{at} (pg2s_member{at})",
+                        target.sql
+                    ));
+                    condition = format!("pg2s_member{at} = {given}{collate}");
+                }
+                _ => {}
+            }
+            values.push(format!("{value} AS {given}"));
+            conditions.push(condition);
+        }
+        let each =
+            |item: fn(usize) -> String| (0..targets.len()).map(item).collect::<Vec<_>>().join(", ");
+        from.push(format!(
+            "(SELECT {distinct}n AS pg2s_slot, {} FROM unnest({}) WITH ORDINALITY given ({}, n)) pg2s_given",
+            values.join(", "),
+            each(|at| format!("${}::text[]", at + 1)),
+            each(|at| format!("v{at}")),
+        ));
+        Rows {
+            input: Input::ByPosition(targets.len()),
+            slot: "pg2s_slot".to_owned(),
+            from,
+            conditions,
+        }
+    }
+
+    /// Goes on from these rows of a link table, by its `links`, to the rows of `table`.
+    pub fn through(self, links: &[KeyColumn], table: &str, targets: &[KeyColumn]) -> Rows {
+        let ends = links
+            .iter()
+            .enumerate()
+            .map(|(at, link)| format!("{} AS pg2s_link{at}", link.sql));
+        let inner = self.select(
+            &[format!("{} AS pg2s_linked", self.slot)]
+                .into_iter()
+                .chain(ends)
+                .collect::<Vec<_>>(),
+        );
+        let joins = targets
+            .iter()
+            .enumerate()
+            .map(|(at, target)| format!("{} = pg2s_link{at}", target.sql));
+        Rows {
+            input: self.input,
+            slot: "pg2s_linked".to_owned(),
+            from: vec![table.to_owned(), format!("({inner}) pg2s_links")],
+            conditions: joins.collect(),
+        }
+    }
+
+    pub fn filtered(mut self, filter: Option<&str>) -> Rows {
+        self.conditions.extend(filter.map(enclosed));
+        self
+    }
+
+    fn select(&self, list: &[String]) -> String {
+        format!(
+            "SELECT {} FROM {} WHERE {}",
+            list.join(", "),
+            self.from.join(", "),
+            self.conditions.join(" AND ")
+        )
+    }
+
+    /// Output names are our own, so that a name in `order_by` always means the table's column.
+    fn outputs(&self, cells: &[String]) -> Vec<String> {
+        let all = [&self.slot].into_iter().chain(cells);
+        all.enumerate()
+            .map(|(at, cell)| format!("{cell} AS pg2s_{at}"))
+            .collect()
+    }
+
+    /// The slot and then `cells`, in `order`, at most `limit` rows to a slot.
+    pub fn read(&self, cells: &[String], order: &[String], limit: Option<u32>) -> Query {
+        let (mut outputs, order) = (self.outputs(cells), order.join("\n, "));
+        let sql = match limit {
+            None if order.is_empty() => self.select(&outputs),
+            None => format!("{} ORDER BY {order}\n", self.select(&outputs)),
+            Some(limit) => {
+                let order = if order.is_empty() {
+                    order
+                } else {
+                    format!(" ORDER BY {order}\n")
+                };
+                outputs.push(format!(
+                    "row_number() OVER (PARTITION BY {}{order}) AS pg2s_rank",
+                    self.slot
+                ));
+                format!(
+                    "SELECT * FROM ({}) ranked WHERE pg2s_rank <= {limit} ORDER BY pg2s_rank",
+                    self.select(&outputs)
+                )
+            }
+        };
+        Query {
+            sql,
+            input: self.input.clone(),
+        }
+    }
+
+    /// A row for each slot, and one with a null slot that holds the aggregates of no rows.
+    pub fn aggregate(&self, table: &str, cells: &[String]) -> Query {
+        let sql = format!(
+            "{} GROUP BY 1 UNION ALL SELECT NULL, {} FROM {table} WHERE false",
+            self.select(&self.outputs(cells)),
+            cells.join(", ")
+        );
+        Query {
+            sql,
+            input: self.input.clone(),
+        }
+    }
+
+    pub fn lookup(&self, wanted: &[KeyColumn]) -> Lookup {
+        Lookup::new(
+            Some(self.input.clone()),
+            &self.from,
+            &self.conditions,
+            wanted,
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub sql: String,
+    pub input: Input,
+}
+
+/// Finds the values of some columns, a page at a time. The page's size is appended as a `LIMIT`.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// Absent when the whole table is scanned.
+    pub input: Option<Input>,
+    pub forms: Vec<Form>,
+    /// In no order, which is cheapest when one page holds everything.
+    pub any: String,
+    pub first: String,
+    /// Takes the last value of the page before as one more parameter, a text array.
+    pub next: String,
+}
+
+impl Lookup {
+    pub fn scan(table: &str, wanted: &[KeyColumn]) -> Lookup {
+        Lookup::new(None, &[table.to_owned()], &[], wanted)
+    }
+
+    fn new(
+        input: Option<Input>,
+        from: &[String],
+        conditions: &[String],
+        wanted: &[KeyColumn],
+    ) -> Lookup {
+        let each = |item: &dyn Fn(usize, &KeyColumn) -> String| -> Vec<String> {
+            wanted
+                .iter()
+                .enumerate()
+                .map(|(at, column)| item(at, column))
+                .collect()
+        };
+        let present = each(&|_, column| format!("{} IS NOT NULL", column.sql));
+        let any = format!(
+            "SELECT {} FROM {} WHERE {}",
+            each(&|at, column| format!("{} AS pg2s_{at}", column.select())).join(", "),
+            from.join(", "),
+            [conditions, &present].concat().join(" AND ")
+        );
+        let cursor = input.as_ref().map_or(0, Input::parameters) + 1;
+        let order = each(&|_, column| column.sql.clone()).join(", ");
+        let last = each(&|at, column| format!("(${cursor}::text[])[{}]::{}", at + 1, column.cast))
+            .join(", ");
+        Lookup {
+            input,
+            forms: wanted.iter().map(|column| column.form).collect(),
+            first: format!("{any} ORDER BY {order}"),
+            next: format!("{any} AND ({order}) > ({last}) ORDER BY {order}"),
+            any,
+        }
+    }
+}
+
+/// The user's SQL in parentheses; the line break ends any comment that it finishes with.
+pub fn enclosed(sql: &str) -> String {
+    format!("({sql}\n)")
+}

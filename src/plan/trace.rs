@@ -1,0 +1,313 @@
+//! Plans how a change to any table is walked up the joins to root keys.
+//!
+//! A changed row gives its old and new join values. Each step up finds the parents that have those
+//! values now; a parent that had them before has a change of its own in the stream.
+
+use std::collections::BTreeSet;
+
+use super::catalog::{Relation, RelationKind};
+use super::context::Context;
+use super::join::{self, Join};
+use super::key::KeyColumn;
+use super::sql::Rows;
+use super::{Hop, Trace, Watch, view};
+use crate::problem::{Place, Problem};
+use crate::schema;
+
+/// A relation, the columns by which its changes are traced, and the level that their values go to.
+pub struct Traced<'a> {
+    pub relation: &'a Relation,
+    pub columns: Vec<KeyColumn>,
+    pub level: usize,
+}
+
+pub fn child<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    parent: &Traced<'a>,
+    relation: &'a Relation,
+    join: &Join<'a>,
+) -> Traced<'a> {
+    let place = node.place.key("relationship");
+    let Some(link) = &join.link else {
+        return below(context, parent, &join.parent, relation, &join.child, &place);
+    };
+    let links = below(
+        context,
+        parent,
+        &join.parent,
+        link.relation,
+        &link.to_parent,
+        &place,
+    );
+    let used = link
+        .to_parent
+        .iter()
+        .chain(&link.to_child)
+        .map(|column| column.name.clone())
+        .collect();
+    watch_family(
+        context,
+        link.relation,
+        Some(trace_of(&links)),
+        Some(used),
+        &place,
+    );
+    below(
+        context,
+        &links,
+        &link.to_child,
+        relation,
+        &join.child,
+        &place,
+    )
+}
+
+fn below<'a>(
+    context: &mut Context<'a>,
+    parent: &Traced<'a>,
+    parent_columns: &[KeyColumn],
+    relation: &'a Relation,
+    columns: &[KeyColumn],
+    place: &Place,
+) -> Traced<'a> {
+    join::advise_index(context, relation, columns, place);
+    // Where the join already gives the values that the parent is traced by, no query is needed.
+    let partner = |wanted: &KeyColumn| {
+        let at = parent_columns.iter().position(|column| column == wanted)?;
+        wanted
+            .matches_by_text(&columns[at])
+            .then(|| columns[at].clone())
+    };
+    if let Some(columns) = parent
+        .columns
+        .iter()
+        .map(partner)
+        .collect::<Option<Vec<_>>>()
+        && columns.len() == parent_columns.len()
+    {
+        return Traced {
+            relation,
+            columns,
+            level: parent.level,
+        };
+    }
+    join::advise_index(context, parent.relation, parent_columns, place);
+    let lookup =
+        Rows::matching(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
+    context.hops.push(Hop {
+        lookup,
+        to: parent.level,
+    });
+    Traced {
+        relation,
+        columns: columns.to_vec(),
+        level: context.hops.len(),
+    }
+}
+
+fn trace_of(traced: &Traced) -> Trace {
+    Trace {
+        columns: traced
+            .columns
+            .iter()
+            .map(|column| (column.name.clone(), column.form))
+            .collect(),
+        level: traced.level,
+    }
+}
+
+/// Watches the tables behind a node whose documents depend on the columns in `used`.
+pub fn watch<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    traced: &Traced<'a>,
+    used: &BTreeSet<String>,
+) {
+    let place = node.place.key("table");
+    if traced.relation.is_view() {
+        return watch_view(context, node, traced, &place);
+    }
+    let used = used
+        .iter()
+        .chain(traced.columns.iter().map(|column| &column.name))
+        .cloned()
+        .collect();
+    watch_family(
+        context,
+        traced.relation,
+        Some(trace_of(traced)),
+        Some(used),
+        &place,
+    );
+}
+
+fn watch_view<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    traced: &Traced<'a>,
+    place: &Place,
+) {
+    let (catalog, view) = (context.catalog, traced.relation);
+    let mut beneath = catalog.beneath(view);
+    let mut declared = Vec::new();
+    for (at, base) in node.base_tables.iter().enumerate() {
+        let place = node.place.key("base_tables").item(at);
+        // A listed table counts even if the catalog does not show it, as when a function reads it.
+        let known = beneath
+            .iter()
+            .find(|known| known.name == base.table)
+            .copied();
+        let (schema, table) = join::link_name(&base.table, &node.schema);
+        let Some(relation) = known.or_else(|| context.relation(schema, table, &place)) else {
+            continue;
+        };
+        if !beneath.contains(&relation) {
+            beneath.extend(catalog.beneath(relation).into_iter().chain([relation]));
+        }
+        if !base.key.is_empty() {
+            declared.push((
+                relation.oid,
+                declared_columns(context, base, traced, relation, &place.key("key")),
+            ));
+        }
+    }
+    let stale_until_refreshed: Vec<_> = beneath
+        .iter()
+        .chain([&view])
+        .filter(|relation| relation.kind == RelationKind::Materialized)
+        .collect();
+    for materialized in stale_until_refreshed
+        .iter()
+        .filter(|materialized| !materialized.owned)
+    {
+        let problem = Problem::error(format!(
+            "this role cannot refresh the materialized view {materialized}"
+        ))
+        .at(place);
+        context.report(problem.fix(format!(
+            "ALTER MATERIALIZED VIEW {} OWNER TO <role>;",
+            materialized.sql()
+        )));
+    }
+    let names: Vec<String> = traced
+        .columns
+        .iter()
+        .map(|column| column.name.clone())
+        .collect();
+    let (mut by_key, mut by_comparison) = (Vec::new(), Vec::new());
+    for base in beneath.iter().filter(|relation| !relation.is_view()) {
+        let columns = match declared.iter().find(|(oid, _)| *oid == base.oid) {
+            _ if !stale_until_refreshed.is_empty() => None,
+            Some((_, columns)) => columns.clone(),
+            None => view::base_columns(catalog, view, &names, base),
+        };
+        if columns.is_some() {
+            &mut by_key
+        } else {
+            &mut by_comparison
+        }
+        .push(base.to_string());
+        let forms = traced.columns.iter().map(|column| column.form);
+        let trace = columns.map(|columns| Trace {
+            columns: columns.into_iter().zip(forms).collect(),
+            level: traced.level,
+        });
+        watch_family(context, base, trace, None, place);
+    }
+    if !by_key.is_empty() {
+        context.report(
+            Problem::note(format!(
+                "changes to {} are traced by key to rows of {view}",
+                by_key.join(", ")
+            ))
+            .at(place),
+        );
+    }
+    if !by_comparison.is_empty() {
+        let message = format!(
+            "changes to {} cannot be traced by key to rows of {view}, so they reconcile the whole index",
+            by_comparison.join(", ")
+        );
+        let note = Problem::note(message).at(place);
+        let example = format!(
+            "{{\"table\": \"…\", \"key\": {{{:?}: \"…\"}}}}",
+            names.first().map_or("…", String::as_str)
+        );
+        let hint = format!(
+            "if a column of the table does say which view rows change, declare it in \"base_tables\" as {example}"
+        );
+        context.report(if stale_until_refreshed.is_empty() {
+            note.fix(hint)
+        } else {
+            note
+        });
+    }
+    if by_key.is_empty() && by_comparison.is_empty() {
+        let problem = Problem::warning(format!(
+            "{view} reads no table that the catalog knows of, so no change to it can be seen"
+        ));
+        context.report(
+            problem
+                .at(place)
+                .fix("list the tables behind it in \"base_tables\""),
+        );
+    }
+}
+
+fn declared_columns<'a>(
+    context: &mut Context<'a>,
+    base: &schema::BaseTable,
+    traced: &Traced<'a>,
+    relation: &'a Relation,
+    place: &Place,
+) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for wanted in &traced.columns {
+        let Some(name) = base.key.get(&wanted.name) else {
+            let problem = Problem::error(format!(
+                "rows of {} are found by {:?}, which this key leaves out",
+                traced.relation, wanted.name
+            ));
+            return context.refuse(problem.at(place).fix(format!(
+                "add {:?} with the column of {relation} that holds it",
+                wanted.name
+            )));
+        };
+        let column = KeyColumn::new(
+            context.catalog,
+            relation,
+            context.column(relation, name, &place.key(&wanted.name))?,
+        );
+        if !column.matches_by_text(wanted) && column.type_oid != wanted.type_oid {
+            let problem = Problem::error(format!(
+                "{name:?} is {} but {:?} is {}",
+                column.cast, wanted.name, wanted.cast
+            ));
+            return context.refuse(
+                problem
+                    .at(place)
+                    .fix("give them the same type, or remove the key"),
+            );
+        }
+        names.push(column.name);
+    }
+    Some(names)
+}
+
+fn watch_family(
+    context: &mut Context,
+    relation: &Relation,
+    trace: Option<Trace>,
+    used: Option<BTreeSet<String>>,
+    place: &Place,
+) {
+    for member in context.catalog.family(relation) {
+        context.watches.push(Watch {
+            table: member.oid,
+            place: place.clone(),
+            trace: trace.clone(),
+            used: used.clone(),
+        });
+    }
+}

@@ -1,0 +1,448 @@
+//! Reads documents and keys, each batch in one short read-only transaction.
+//!
+//! A batch locks its tables before it takes its snapshot, because an older snapshot sees a
+//! rewritten table as empty. It never waits for those locks, so it cannot deadlock a migration.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::sync::Semaphore;
+use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSql, Type};
+
+use super::array::ArrayText;
+use super::control::{Control, Session, promptly};
+use super::waits::{Holders, Wait};
+use super::{Error, Lsn, Server, visibility};
+use crate::document::{Budget, OverBudget, Rows, Table, Values, Wanted};
+use crate::plan::catalog::Oid;
+use crate::plan::key::SEPARATOR;
+use crate::plan::sql::Lookup;
+use crate::plan::{KeyCell, Node, Plan};
+
+/// A generic plan cannot hash its array, and our rows are mostly cached and read by index.
+const SESSION: &str = "SET default_transaction_read_only = on; SET plan_cache_mode = force_custom_plan; \
+    SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1";
+const POSITION: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
+const FIRST_PATIENCE_SECONDS: u64 = 30;
+
+#[derive(Debug)]
+pub enum ReadError {
+    OverBudget,
+    /// Some row or value of the batch makes the statement fail.
+    Data(Error),
+    /// The statement no longer fits the catalog.
+    Outdated(String),
+    Postgres(Error),
+}
+
+impl From<OverBudget> for ReadError {
+    fn from(_: OverBudget) -> ReadError {
+        ReadError::OverBudget
+    }
+}
+
+impl From<Error> for ReadError {
+    fn from(error: Error) -> ReadError {
+        match error.code().map(|code| &code.code()[..2]) {
+            // Data, cardinality, constraints of domains, limits, and what functions raise.
+            Some("22" | "21" | "23" | "54" | "P0" | "2F" | "38" | "39") => ReadError::Data(error),
+            // What PostGIS raises; unlike other XX codes it does not mean corruption.
+            Some("XX") if error.code() == Some(&SqlState::INTERNAL_ERROR) => ReadError::Data(error),
+            Some("42" | "0A" | "3F") => ReadError::Outdated(error.to_string()),
+            _ => ReadError::Postgres(error),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for ReadError {
+    fn from(error: tokio_postgres::Error) -> ReadError {
+        Error::from(error).into()
+    }
+}
+
+/// Which page of a lookup to read.
+#[derive(Clone, Copy)]
+pub enum Page<'a> {
+    Any,
+    First,
+    After(&'a str),
+}
+
+pub struct Reader {
+    server: Server,
+    database: String,
+    control: Arc<Control>,
+    idle: Mutex<Vec<Session>>,
+    connections: Semaphore,
+    /// Doubles whenever a read outlasts it, so a dead connection is noticed and a slow read ends.
+    patience_seconds: AtomicU64,
+    time_limit: Option<Duration>,
+}
+
+impl Reader {
+    /// Connects as needed, up to `connections` times.
+    pub fn new(
+        server: &Server,
+        database: &str,
+        control: Arc<Control>,
+        connections: usize,
+    ) -> Reader {
+        Reader {
+            server: server.clone(),
+            database: database.to_owned(),
+            control,
+            idle: Mutex::default(),
+            connections: Semaphore::new(connections),
+            patience_seconds: AtomicU64::new(FIRST_PATIENCE_SECONDS),
+            time_limit: None,
+        }
+    }
+
+    /// Makes the server cancel any statement that takes longer.
+    pub fn with_time_limit(self, limit: Duration) -> Reader {
+        Reader {
+            time_limit: Some(limit),
+            ..self
+        }
+    }
+
+    /// The root rows with these keys and everything below them, and the position of the WAL then.
+    pub async fn documents(
+        &self,
+        plan: &Plan,
+        keys: &Values,
+        limit: usize,
+    ) -> Result<(Rows, Budget, Lsn), ReadError> {
+        let read = self.in_snapshot(plan, |session| {
+            Box::pin(async move {
+                let budget = Budget::new(limit);
+                Ok((
+                    read_node(&session, &plan.root, keys, &budget).await?,
+                    budget,
+                ))
+            })
+        });
+        read.await
+            .map(|((rows, budget), position)| (rows, budget, position))
+    }
+
+    /// Those of `keys` that a root row has, and the position of the WAL then.
+    pub async fn existing(
+        &self,
+        plan: &Plan,
+        keys: &Values,
+    ) -> Result<(Vec<String>, Lsn), ReadError> {
+        let parameters = &ArrayText::parameters(&plan.exists.input, keys.iter());
+        let (table, position) = self.table(plan, &plan.exists.sql, parameters).await?;
+        Ok((keys_of(&table, &plan.key), position))
+    }
+
+    /// Up to `size` values that `lookup` finds for `values`.
+    pub async fn look_up(
+        &self,
+        plan: &Plan,
+        lookup: &Lookup,
+        values: &Values,
+        page: Page<'_>,
+        size: usize,
+    ) -> Result<Vec<String>, ReadError> {
+        let mut parameters = lookup.input.as_ref().map_or(Vec::new(), |input| {
+            ArrayText::parameters(input, values.iter())
+        });
+        let sql = match page {
+            Page::Any => &lookup.any,
+            Page::First => &lookup.first,
+            Page::After(last) => {
+                parameters.push(ArrayText::of(last.split(SEPARATOR)));
+                &lookup.next
+            }
+        };
+        let (table, _) = self
+            .table(plan, &format!("{sql} LIMIT {size}"), &parameters)
+            .await?;
+        let cells: Vec<KeyCell> = lookup
+            .forms
+            .iter()
+            .enumerate()
+            .map(|(cell, form)| KeyCell { cell, form: *form })
+            .collect();
+        Ok(keys_of(&table, &cells))
+    }
+
+    /// How far the WAL is flushed.
+    pub async fn position(&self, plan: &Plan) -> Result<Lsn, ReadError> {
+        self.in_snapshot(plan, |_| Box::pin(async { Ok(()) }))
+            .await
+            .map(|((), position)| position)
+    }
+
+    /// The number that a statement counts.
+    pub async fn count(&self, plan: &Plan, sql: &str) -> Result<u64, ReadError> {
+        let (table, _) = self.table(plan, sql, &[]).await?;
+        Ok(table
+            .cell(0, 0)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map_or(0, u64::from_be_bytes))
+    }
+
+    async fn table(
+        &self,
+        plan: &Plan,
+        sql: &str,
+        parameters: &[ArrayText],
+    ) -> Result<(Table, Lsn), ReadError> {
+        self.in_snapshot(plan, |session| {
+            Box::pin(async move {
+                fetch(
+                    &session,
+                    sql,
+                    parameters,
+                    None,
+                    &Budget::new(u32::MAX as usize / 2),
+                )
+                .await
+            })
+        })
+        .await
+    }
+
+    /// Waits until our snapshots see these streamed transactions, which all end by `position`.
+    pub async fn await_visible(&self, xids: &[u32], position: Lsn) -> Result<(), Error> {
+        let mut wait = Wait::default();
+        loop {
+            let permit = self.connections.acquire().await;
+            let session = self.session().await?;
+            let row = promptly(async {
+                session
+                    .connection
+                    .query_one(&session.prepare(visibility::QUERY).await?, &[])
+                    .await
+            })
+            .await?;
+            self.idle.lock().unwrap().push(session);
+            drop(permit);
+            match visibility::check(row.get(0), row.get(1), xids, position)? {
+                visibility::Seen::All => return Ok(()),
+                visibility::Seen::Not(hidden) => {
+                    let why = "to become visible: it has committed, and is probably waiting for a synchronous standby";
+                    wait.pause(&self.control, Holders::Transactions(&hidden), why)
+                        .await?;
+                }
+                visibility::Seen::UpTo(replayed) => {
+                    if wait.is_due() {
+                        tracing::warn!(
+                            "waiting for the standby at PG_URL_RO to replay up to {position}; it is at {replayed}"
+                        );
+                    }
+                    wait.sleep().await;
+                }
+            }
+        }
+    }
+
+    async fn session(&self) -> Result<Session, Error> {
+        let idle = self.idle.lock().unwrap().pop();
+        match idle {
+            Some(session) if !session.connection.is_closed() => Ok(session),
+            _ => {
+                let limit = self.time_limit.unwrap_or_default().as_millis();
+                Session::new(
+                    self.server.connect_reader(&self.database).await?,
+                    &format!("{SESSION}; SET statement_timeout = {limit}"),
+                )
+                .await
+            }
+        }
+    }
+
+    async fn in_snapshot<'a, T>(
+        &self,
+        plan: &Plan,
+        read: impl Fn(Arc<Session>) -> BoxFuture<'a, Result<T, ReadError>>,
+    ) -> Result<(T, Lsn), ReadError> {
+        let lock = if plan.locks.is_empty() {
+            String::new()
+        } else {
+            format!(
+                "LOCK {} IN ACCESS SHARE MODE NOWAIT;",
+                plan.locks.join(", ")
+            )
+        };
+        let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock} {POSITION}");
+        let mut wait = Wait::default();
+        loop {
+            let permit = self.connections.acquire().await;
+            let session = Arc::new(self.session().await?);
+            // Both are sent at once; the server runs them in order.
+            let both = futures_util::future::join(
+                session.connection.simple_query(&begin),
+                read(session.clone()),
+            );
+            let patience = self.patience_seconds.load(Ordering::Relaxed);
+            let Ok((begun, result)) =
+                tokio::time::timeout(Duration::from_secs(patience), both).await
+            else {
+                tracing::warn!(
+                    "a read from PostgreSQL took over {patience} s; trying again on a new connection"
+                );
+                self.patience_seconds
+                    .fetch_max(patience * 2, Ordering::Relaxed);
+                session.connection.cancel().await;
+                continue;
+            };
+            // Polling once sends it, and nothing depends on its answer.
+            let _ = session.connection.batch_execute("ROLLBACK").now_or_never();
+            self.idle.lock().unwrap().extend(Arc::into_inner(session));
+            drop(permit);
+            match begun
+                .map_err(ReadError::from)
+                .and_then(|answer| Ok((result?, position_in(&answer)?)))
+            {
+                Err(ReadError::Postgres(error))
+                    if self.time_limit.is_none() && is_contention(&error) =>
+                {
+                    let tables: Vec<Oid> = plan.relations.iter().copied().collect();
+                    wait.pause(
+                        &self.control,
+                        Holders::Excluding(&tables),
+                        "to release its exclusive lock",
+                    )
+                    .await?;
+                }
+                finished => return finished,
+            }
+        }
+    }
+}
+
+/// Someone's lock, or on a standby a conflict with recovery.
+fn is_contention(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Some(
+            &SqlState::LOCK_NOT_AVAILABLE
+                | &SqlState::T_R_SERIALIZATION_FAILURE
+                | &SqlState::T_R_DEADLOCK_DETECTED
+        )
+    )
+}
+
+fn position_in(answer: &[SimpleQueryMessage]) -> Result<Lsn, Error> {
+    let position = answer.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+        _ => None,
+    });
+    position.ok_or_else(|| Error::transient("the server gave no WAL position"))
+}
+
+fn keys_of(table: &Table, cells: &[KeyCell]) -> Vec<String> {
+    let mut key = String::new();
+    (0..table.len())
+        .filter_map(|row| table.key(row, cells, &mut key).map(|()| key.clone()))
+        .collect()
+}
+
+/// One statement for the node; then its children's, sent together.
+fn read_node<'a>(
+    session: &'a Session,
+    node: &'a Node,
+    values: &'a Values,
+    budget: &'a Budget,
+) -> BoxFuture<'a, Result<Rows, ReadError>> {
+    Box::pin(async move {
+        let parameters = ArrayText::parameters(&node.query.input, values.iter());
+        let table = fetch(
+            session,
+            &node.query.sql,
+            &parameters,
+            Some(&node.result_types),
+            budget,
+        )
+        .await?;
+        let parents = &table;
+        let children =
+            node.children
+                .iter()
+                .filter(|_| !parents.is_empty())
+                .map(|child| async move {
+                    let wanted = Wanted::new(parents, &child.join);
+                    let rows = read_node(session, &child.node, &wanted.values, budget).await?;
+                    Ok::<_, ReadError>(wanted.gather(child, &rows, budget)?)
+                });
+        // The first failure is the cause; statements after it only find the transaction aborted.
+        let branches = match try_join_all(children.map(|child| child.map(keep_cause))).await? {
+            branches if branches.iter().all(Result::is_ok) => {
+                branches.into_iter().flatten().collect()
+            }
+            branches => {
+                return Err(branches
+                    .into_iter()
+                    .find_map(Result::err)
+                    .expect("one of them failed"));
+            }
+        };
+        Ok(Rows { table, branches })
+    })
+}
+
+/// Holds back an error that is only the echo of another statement's.
+fn keep_cause<T>(result: Result<T, ReadError>) -> Result<Result<T, ReadError>, ReadError> {
+    match result {
+        Err(ReadError::Postgres(error))
+            if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) =>
+        {
+            Ok(Err(ReadError::Postgres(error)))
+        }
+        other => other.map(Ok),
+    }
+}
+
+struct Cell<'a>(&'a [u8]);
+
+impl<'a> FromSql<'a> for Cell<'a> {
+    fn from_sql(
+        _: &Type,
+        raw: &'a [u8],
+    ) -> Result<Cell<'a>, Box<dyn std::error::Error + Sync + Send>> {
+        Ok(Cell(raw))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
+async fn fetch(
+    session: &Session,
+    sql: &str,
+    parameters: &[ArrayText],
+    types: Option<&[Oid]>,
+    budget: &Budget,
+) -> Result<Table, ReadError> {
+    let statement = session.prepare(sql).await?;
+    let columns = statement.columns();
+    if types.is_some_and(|types| {
+        !columns
+            .iter()
+            .map(|column| column.type_().oid())
+            .eq(types.iter().copied())
+    }) {
+        return Err(ReadError::Outdated(
+            "a column's type has changed".to_owned(),
+        ));
+    }
+    let mut rows = std::pin::pin!(session.connection.query_raw(&statement, parameters).await?);
+    let mut table = Table::new(columns.len());
+    while let Some(row) = rows.try_next().await? {
+        budget.spend(row.raw_size_bytes() + 4 * columns.len())?;
+        for at in 0..columns.len() {
+            table.push(row.try_get::<_, Option<Cell>>(at)?.map(|cell| cell.0));
+        }
+    }
+    Ok(table)
+}

@@ -1,0 +1,327 @@
+//! Encodes bulk requests and judges their items one by one.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Cluster;
+use super::client::{Error, Method, Request};
+use crate::json::write_text;
+use crate::transform::Rejection;
+
+/// A longer id fails the whole request, not just its item.
+pub const LONGEST_ID: usize = 512;
+/// Deletes alone make the engine create a missing index, whatever `require_alias` says. One
+/// update prevents that, and this one changes nothing whether or not the id exists.
+const GUARD_ID: &str = "pg2search:guard";
+const FAILURES: &str = "errors,items.*._id,items.*.status,items.*.error";
+const FAILURES_AND_RESULTS: &str = "errors,items.*._id,items.*.status,items.*.error,items.*.result";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operation<'a> {
+    pub id: &'a str,
+    pub routing: Option<&'a str>,
+    /// Absent to overwrite whatever is there.
+    pub version: Option<u64>,
+    /// Absent to delete.
+    pub source: Option<&'a [u8]>,
+}
+
+impl Operation<'_> {
+    pub fn size(&self) -> usize {
+        96 + self.id.len() + self.source.map_or(0, <[u8]>::len)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(if self.source.is_some() {
+            br#"{"index":{"_id":"#
+        } else {
+            br#"{"delete":{"_id":"#.as_slice()
+        });
+        write_text(self.id, out);
+        if let Some(routing) = self.routing {
+            out.extend_from_slice(br#","routing":"#);
+            write_text(routing, out);
+        }
+        if let Some(version) = self.version {
+            out.extend_from_slice(br#","version_type":"external_gte","version":"#);
+            out.extend_from_slice(itoa::Buffer::new().format(version).as_bytes());
+        }
+        out.extend_from_slice(b"}}\n");
+        if let Some(source) = self.source {
+            out.extend_from_slice(source);
+            out.push(b'\n');
+        }
+    }
+}
+
+/// Why an operation did not take effect.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// An ingest pipeline dropped it, and left any older copy in place.
+    Dropped,
+    Rejected(Rejection),
+    /// It may succeed later.
+    Passing(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub alias: &'a str,
+    pub pipeline: Option<&'a str>,
+    /// Whether any pipeline sees the documents, ours or the index's own.
+    pub is_piped: bool,
+}
+
+impl<'a> Destination<'a> {
+    pub fn plain(alias: &'a str) -> Destination<'a> {
+        Destination {
+            alias,
+            pipeline: None,
+            is_piped: false,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Summary {
+    errors: bool,
+}
+
+#[derive(Deserialize)]
+struct Items {
+    items: Vec<HashMap<String, Item>>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(rename = "_id")]
+    id: Option<String>,
+    status: u16,
+    result: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Debug, Default)]
+struct Verdicts {
+    failed: Vec<(usize, Failure)>,
+    /// Those for which the engine holds a higher version.
+    outranked: Vec<usize>,
+}
+
+/// Applies the operations, and gives those that failed, by position.
+///
+/// The caller is the only rightful writer of these ids, so a higher version can only come from an
+/// edit by hand or from before the server was restored. It is overwritten.
+pub async fn send(
+    cluster: &Cluster,
+    to: Destination<'_>,
+    operations: &[Operation<'_>],
+) -> Result<Vec<(usize, Failure)>, Error> {
+    let Verdicts {
+        mut failed,
+        outranked,
+    } = send_once(cluster, to, operations).await?;
+    if !outranked.is_empty() {
+        // Every operation on such an id goes again, since their order matters.
+        let ids: HashSet<&str> = outranked.iter().map(|at| operations[*at].id).collect();
+        let again = operations
+            .iter()
+            .enumerate()
+            .filter(|(_, operation)| ids.contains(operation.id));
+        let (positions, again): (Vec<usize>, Vec<Operation>) = again
+            .map(|(at, operation)| {
+                (
+                    at,
+                    Operation {
+                        version: None,
+                        ..*operation
+                    },
+                )
+            })
+            .unzip();
+        let second = send_once(cluster, to, &again).await?;
+        let conflicts = second
+            .outranked
+            .into_iter()
+            .map(|at| (at, Failure::Passing("a version conflict".to_owned())));
+        failed.extend(
+            second
+                .failed
+                .into_iter()
+                .chain(conflicts)
+                .map(|(at, failure)| (positions[at], failure)),
+        );
+    }
+    Ok(failed)
+}
+
+async fn send_once(
+    cluster: &Cluster,
+    to: Destination<'_>,
+    operations: &[Operation<'_>],
+) -> Result<Verdicts, Error> {
+    let mut body = Vec::with_capacity(operations.iter().map(Operation::size).sum());
+    operations
+        .iter()
+        .for_each(|operation| operation.write(&mut body));
+    if operations
+        .iter()
+        .all(|operation| operation.source.is_none())
+    {
+        body.extend_from_slice(
+            format!("{{\"update\":{{\"_id\":\"{GUARD_ID}\"}}}}\n{{\"doc\":{{}}}}\n").as_bytes(),
+        );
+    }
+    let mut request = Request::new(Method::Post, &[to.alias, "_bulk"])
+        .query("require_alias", "true")
+        .query(
+            "filter_path",
+            if to.is_piped {
+                FAILURES_AND_RESULTS
+            } else {
+                FAILURES
+            },
+        );
+    if let Some(pipeline) = to.pipeline {
+        request = request.query("pipeline", pipeline);
+    }
+    let reply = cluster.client.send(request.ndjson(body.into())).await?;
+    if !to.is_piped && !reply.json::<Summary>()?.errors {
+        return Ok(Verdicts::default());
+    }
+    verdicts(reply.json::<Items>()?, operations)
+}
+
+/// Items are matched by id, because after a pipeline they may come back in another order.
+fn verdicts(reply: Items, operations: &[Operation]) -> Result<Verdicts, Error> {
+    let positions: HashMap<(bool, &str), usize> = operations
+        .iter()
+        .enumerate()
+        .map(|(at, operation)| ((operation.source.is_some(), operation.id), at))
+        .collect();
+    let answers: Vec<(&String, &Item)> = reply
+        .items
+        .iter()
+        .flatten()
+        .filter(|(action, _)| *action != "update")
+        .collect();
+    if answers.len() != operations.len() {
+        return Err(Error::InDoubt(format!(
+            "a bulk of {} items got {} answers",
+            operations.len(),
+            answers.len()
+        )));
+    }
+    let mut found = Verdicts::default();
+    for (at, (action, item)) in answers.into_iter().enumerate() {
+        let is_write = action != "delete";
+        let position = item
+            .id
+            .as_deref()
+            .map_or(Some(at), |id| positions.get(&(is_write, id)).copied());
+        let Some(position) = position else {
+            let problem = crate::problem::Problem::error(
+                "the ingest pipeline changes _id, so documents could never be deleted",
+            );
+            return Err(Error::Unfit(problem.fix("remove that from the pipeline")));
+        };
+        match item.status {
+            409 => found.outranked.push(position),
+            _ => found
+                .failed
+                .extend(judge(item, is_write).map(|failure| (position, failure))),
+        }
+    }
+    Ok(found)
+}
+
+fn judge(item: &Item, is_write: bool) -> Option<Failure> {
+    let Some(error) = &item.error else {
+        return match item.status {
+            ..300 | 404 => {
+                (is_write && item.result.as_deref() == Some("noop")).then_some(Failure::Dropped)
+            }
+            status => Some(Failure::Passing(format!("status {status}"))),
+        };
+    };
+    let kind = error["type"].as_str().unwrap_or("error");
+    let is_from_pipeline =
+        kind.contains("processor") || !error["header"]["processor_type"].is_null();
+    let is_about_the_index = matches!(kind, "index_closed_exception" | "cluster_block_exception");
+    let detail = format!("{kind}: {}", reasons(error));
+    Some(match item.status {
+        400 | 500
+            if is_write && !is_about_the_index && (item.status == 400 || is_from_pipeline) =>
+        {
+            // The engine's reasons quote the value, so only the field's name is safe to log.
+            let field = detail
+                .split_once("field [")
+                .and_then(|(_, rest)| rest.split_once(']'))
+                .map(|(name, _)| format!(" in field {name:?}"));
+            Failure::Rejected(Rejection {
+                summary: format!("{kind}{}", field.unwrap_or_default()),
+                detail,
+            })
+        }
+        _ => Failure::Passing(detail),
+    })
+}
+
+fn reasons(error: &Value) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.get("caused_by"));
+    chain
+        .filter_map(|error| error["reason"].as_str())
+        .collect::<Vec<_>>()
+        .join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_are_judged_by_id_whatever_their_order() {
+        let operations = ["a", "b", "c", "d"].map(|id| Operation {
+            id,
+            routing: None,
+            version: None,
+            source: Some(b"{}"),
+        });
+        let reply = r#"{"items": [
+            {"index": {"_id": "b", "status": 200, "result": "noop"}},
+            {"index": {"_id": "d", "status": 429, "error": {"type": "rejected_execution_exception", "reason": "full"}}},
+            {"index": {"_id": "c", "status": 201, "result": "created"}},
+            {"index": {"_id": "a", "status": 400, "error": {"type": "mapper_parsing_exception", "reason": "bad field [n]: 'secret'"}}}]}"#;
+        let found = verdicts(serde_json::from_str(reply).unwrap(), &operations)
+            .unwrap()
+            .failed;
+        let [
+            (1, Failure::Dropped),
+            (3, Failure::Passing(_)),
+            (0, Failure::Rejected(rejection)),
+        ] = &found[..]
+        else {
+            panic!("{found:?}");
+        };
+        assert!(rejection.detail.contains("secret") && !rejection.summary.contains("secret"));
+    }
+
+    #[test]
+    fn a_reply_that_leaves_items_out_is_in_doubt() {
+        let reply = serde_json::from_str(r#"{"items": []}"#).unwrap();
+        assert!(matches!(
+            verdicts(
+                reply,
+                &[Operation {
+                    id: "a",
+                    routing: None,
+                    version: None,
+                    source: None
+                }]
+            ),
+            Err(Error::InDoubt(_))
+        ));
+    }
+}

@@ -1,0 +1,211 @@
+//! Reads back what an index holds: by id, which needs no refresh, or all of it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Cluster;
+use super::client::{Error, Method, Request};
+use super::generation::Index;
+use crate::json::{write_list, write_text};
+
+const SCROLL_LIFE: &str = "5m";
+const SCROLL_PAGE: usize = 5000;
+
+/// A document as the engine holds it.
+#[derive(Debug, Deserialize)]
+pub struct Copy {
+    #[serde(rename = "_id")]
+    pub id: String,
+    #[serde(rename = "_routing")]
+    pub routing: Option<String>,
+    #[serde(rename = "_version")]
+    pub version: Option<u64>,
+    #[serde(rename = "_source")]
+    pub source: Option<Box<RawValue>>,
+    found: Option<bool>,
+    error: Option<Value>,
+}
+
+/// The copies that exist of these ids, each looked for on the shard of its routing.
+pub async fn get(
+    cluster: &Cluster,
+    index: &str,
+    wanted: &[(&str, Option<&str>)],
+    with_source: bool,
+) -> Result<Vec<Copy>, Error> {
+    #[derive(Deserialize)]
+    struct Reply {
+        docs: Vec<Copy>,
+    }
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut body = br#"{"docs":"#.to_vec();
+    write_list(b'[', wanted, b']', &mut body, |(id, routing), out| {
+        out.extend_from_slice(br#"{"_id":"#);
+        write_text(id, out);
+        if let Some(routing) = routing {
+            out.extend_from_slice(br#","routing":"#);
+            write_text(routing, out);
+        }
+        out.push(b'}');
+    });
+    body.push(b'}');
+    let request =
+        Request::new(Method::Post, &[index, "_mget"]).query("_source", with_source.to_string());
+    let mut copies = cluster
+        .client
+        .send(request.json_bytes(body.into()).read_only())
+        .await?
+        .json::<Reply>()?
+        .docs;
+    // A shard that could not answer must not pass for one that has no copy.
+    if let Some(error) = copies.iter().find_map(|copy| copy.error.as_ref()) {
+        let text = |key: &str| error[key].as_str().unwrap_or_default().to_owned();
+        let status = if text("type") == "index_not_found_exception" {
+            404
+        } else {
+            503
+        };
+        return Err(Error::Refused {
+            status,
+            kind: text("type"),
+            reason: text("reason"),
+        });
+    }
+    copies.retain(|copy| copy.found == Some(true));
+    Ok(copies)
+}
+
+/// A routing value for each shard, so that a document can be looked for wherever it may be.
+pub async fn routing_of_each_shard(cluster: &Cluster, index: &Index) -> Result<Vec<String>, Error> {
+    let mut found = BTreeMap::from_iter((index.shards == 1).then(|| (0, "0".to_owned())));
+    let mut candidates = 0u32..;
+    while found.len() < index.shards {
+        let routing = candidates.next().unwrap_or_default().to_string();
+        let request = Request::new(Method::Get, &[&index.name, "_search_shards"])
+            .query("routing", &routing)
+            .query("filter_path", "shards.shard");
+        let answer = cluster.json(request).await?;
+        let (Some(1), Some(shard)) = (
+            answer["shards"].as_array().map(Vec::len),
+            answer["shards"][0][0]["shard"].as_u64(),
+        ) else {
+            let problem = crate::problem::Problem::error(format!(
+                "a routing value does not lead to one shard of {:?}",
+                index.name
+            ));
+            return Err(Error::Unfit(
+                problem.fix("remove routing_partition_size from its settings"),
+            ));
+        };
+        found.entry(shard).or_insert(routing);
+    }
+    Ok(found.into_values().collect())
+}
+
+/// Every document that a search finds, a page at a time.
+pub struct Scroll<'a> {
+    cluster: &'a Cluster,
+    first: Option<Request>,
+    id: Option<String>,
+}
+
+impl<'a> Scroll<'a> {
+    pub fn ids(cluster: &'a Cluster, index: &Index) -> Scroll<'a> {
+        Scroll::new(
+            cluster,
+            &index.name,
+            json!({"size": index.window.min(SCROLL_PAGE), "_source": false}),
+        )
+    }
+
+    pub fn matching(cluster: &'a Cluster, index: &str, query: Value) -> Scroll<'a> {
+        Scroll::new(cluster, index, json!({"size": SCROLL_PAGE, "query": query}))
+    }
+
+    fn new(cluster: &'a Cluster, index: &str, mut search: Value) -> Scroll<'a> {
+        search["sort"] = json!(["_doc"]);
+        let request = Request::new(Method::Post, &[index, "_search"])
+            .query("scroll", SCROLL_LIFE)
+            .query("allow_partial_search_results", "false");
+        Scroll {
+            cluster,
+            first: Some(request.json(&search)),
+            id: None,
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<Copy>>, Error> {
+        #[derive(Deserialize)]
+        struct Page {
+            #[serde(rename = "_scroll_id")]
+            id: Option<String>,
+            #[serde(rename = "_shards")]
+            shards: Value,
+            #[serde(default)]
+            hits: Hits,
+        }
+        #[derive(Default, Deserialize)]
+        struct Hits {
+            hits: Vec<Copy>,
+        }
+        let request = match (self.first.take(), &self.id) {
+            (Some(first), _) => first,
+            (None, Some(id)) => Request::new(Method::Post, &["_search", "scroll"])
+                .json(&json!({"scroll": SCROLL_LIFE, "scroll_id": id})),
+            (None, None) => return Ok(None),
+        };
+        let request = request.query(
+            "filter_path",
+            "_scroll_id,_shards.failed,hits.hits._id,hits.hits._routing,hits.hits._source",
+        );
+        let page: Page = self.cluster.client.send(request).await?.json()?;
+        self.id = page.id;
+        if page.shards["failed"]
+            .as_u64()
+            .is_some_and(|failed| failed > 0)
+        {
+            return Err(Error::InDoubt(
+                "a shard failed while an index was being listed".to_owned(),
+            ));
+        }
+        if page.hits.hits.is_empty() {
+            // It expires by itself if this fails.
+            let _ = self
+                .cluster
+                .json(
+                    Request::new(Method::Delete, &["_search", "scroll"])
+                        .json(&json!({"scroll_id": self.id.take()})),
+                )
+                .await;
+        }
+        Ok(Some(page.hits.hits).filter(|hits| !hits.is_empty()))
+    }
+}
+
+/// Whether each document would come out of `pipeline`.
+pub async fn survive(
+    cluster: &Cluster,
+    index: &str,
+    pipeline: &str,
+    documents: &[(&str, &[u8])],
+) -> Result<Vec<bool>, Error> {
+    let parsed = |source: &[u8]| serde_json::from_slice::<Value>(source).unwrap_or_default();
+    let documents: Vec<Value> = documents
+        .iter()
+        .map(|(id, source)| json!({"_index": index, "_id": id, "_source": parsed(source)}))
+        .collect();
+    let request = Request::new(
+        Method::Post,
+        &["_ingest", "pipeline", pipeline, "_simulate"],
+    )
+    .json(&json!({"docs": documents}));
+    let answer = cluster.json(request.read_only()).await?;
+    Ok((0..documents.len())
+        .map(|at| answer["docs"][at]["doc"].is_object())
+        .collect())
+}

@@ -1,0 +1,346 @@
+//! The indices behind an index name: finding, creating, swapping and dropping generations.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Cluster;
+use super::client::{Error, Method, Request};
+use crate::plan::hash;
+use crate::problem::Problem;
+
+/// The version of what we store in the engine.
+pub const FORMAT: u32 = 1;
+const MARK: &str = "-p2s";
+const REFRESH: &str = "index.refresh_interval";
+/// How long a delete outranks an older write that is held up inside the engine.
+const TOMBSTONE_LIFE: &str = "5m";
+const SLOW: Duration = Duration::from_secs(120);
+/// Names go in the request line, which the engines limit to 4 kB.
+const NAMES_A_REQUEST: usize = 5;
+
+/// What marks an index as ours, under `_meta.pg2search`. It never changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    pub format: u32,
+    /// The name that it was created under, so that a copy is not taken for ours.
+    pub generation: String,
+    pub index: String,
+    pub deployment: String,
+    pub database: String,
+    pub fingerprint: String,
+    /// The entry that makes its documents, as JSON text.
+    pub definition: String,
+    /// The user's setting, which is off during the load.
+    pub refresh_interval: Value,
+}
+
+/// A concrete index.
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub name: String,
+    pub uuid: String,
+    /// Absent if we did not make it.
+    pub label: Option<Label>,
+    pub aliases: BTreeMap<String, Value>,
+    pub shards: usize,
+    /// The most documents that one search may return.
+    pub window: usize,
+    /// The index's own ingest pipeline.
+    pub pipeline: Option<String>,
+    /// Whether `_source` holds all that was sent.
+    pub keeps_source: bool,
+}
+
+impl Index {
+    pub fn is_searched_as(&self, index: &str) -> bool {
+        self.name == index || self.aliases.contains_key(index)
+    }
+
+    fn read(name: &str, about: &Value) -> Result<Index, Error> {
+        let setting = |key: &str| about["settings"][key].as_str();
+        let mark = &about["mappings"]["_meta"]["pg2search"];
+        if mark["format"]
+            .as_u64()
+            .is_some_and(|format| format > FORMAT.into())
+        {
+            let problem = Problem::error(format!("index {name:?} was made by a newer pg2search"));
+            return Err(Error::Unfit(
+                problem.fix("upgrade this one, or delete that index"),
+            ));
+        }
+        let source = &about["mappings"]["_source"];
+        Ok(Index {
+            name: name.to_owned(),
+            uuid: setting("index.uuid").unwrap_or_default().to_owned(),
+            label: Label::deserialize(mark)
+                .ok()
+                .filter(|label| label.generation == name),
+            aliases: BTreeMap::deserialize(&about["aliases"]).unwrap_or_default(),
+            shards: setting("index.number_of_shards")
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(1),
+            window: setting("index.max_result_window")
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(10_000),
+            pipeline: ["index.default_pipeline", "index.final_pipeline"]
+                .into_iter()
+                .filter_map(setting)
+                .find(|name| *name != "_none")
+                .map(str::to_owned),
+            keeps_source: source.as_object().is_none_or(|options| {
+                options
+                    .iter()
+                    .all(|(key, value)| key == "enabled" && *value == true)
+            }) && setting("index.mapping.source.mode")
+                .is_none_or(|mode| mode.eq_ignore_ascii_case("stored")),
+        })
+    }
+}
+
+pub fn new_name(index: &str) -> String {
+    name_from(index, &rand::random::<u64>().to_string())
+}
+
+/// A generation's kind of name that is the same for the same `seed`.
+pub fn name_from(index: &str, seed: &str) -> String {
+    format!("{index}{MARK}{}", &hash(seed)[..10])
+}
+
+/// The hidden index that lists the items of each exploded row of a generation.
+pub fn items_index(generation: &str) -> String {
+    format!("pg2search-items-{}", hash(generation))
+}
+
+/// The indices that searches of `index` reach, and our generations of it that they do not.
+pub async fn find(cluster: &Cluster, index: &str) -> Result<Vec<Index>, Error> {
+    let mut found = describe(cluster, &format!("{index},{index}{MARK}*")).await?;
+    found.retain(|found| {
+        found.is_searched_as(index)
+            || found
+                .label
+                .as_ref()
+                .is_some_and(|label| label.index == index)
+    });
+    Ok(found)
+}
+
+pub async fn describe(cluster: &Cluster, names: &str) -> Result<Vec<Index>, Error> {
+    let request = Request::new(Method::Get, &[names])
+        .query("ignore_unavailable", "true")
+        .query("flat_settings", "true");
+    let answer = cluster
+        .json(request.query("expand_wildcards", "open,closed,hidden"))
+        .await?;
+    answer
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, about)| Index::read(name, about))
+        .collect()
+}
+
+/// The aliases of those of these indices that exist.
+pub async fn aliases(
+    cluster: &Cluster,
+    names: &[&str],
+) -> Result<BTreeMap<String, Vec<String>>, Error> {
+    let mut found = BTreeMap::new();
+    for some in names.chunks(NAMES_A_REQUEST) {
+        let answer = cluster
+            .if_found(
+                Request::new(Method::Get, &[&some.join(","), "_alias"])
+                    .query("ignore_unavailable", "true"),
+            )
+            .await?;
+        for (name, about) in answer.iter().filter_map(Value::as_object).flatten() {
+            found.insert(
+                name.clone(),
+                about["aliases"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(alias, _)| alias.clone())
+                    .collect(),
+            );
+        }
+    }
+    Ok(found)
+}
+
+/// Creates a generation, set up for loading, from the `body` that the user's definition gives.
+pub async fn create(
+    cluster: &Cluster,
+    mut label: Label,
+    mut body: Value,
+    write_alias: &str,
+) -> Result<Index, Error> {
+    if !cluster.client.is_serverless() {
+        label.refresh_interval = std::mem::replace(&mut body["settings"][REFRESH], json!("-1"));
+        if body["settings"]["index.gc_deletes"].is_null() {
+            body["settings"]["index.gc_deletes"] = json!(TOMBSTONE_LIFE);
+        }
+    }
+    if !body["mappings"]["_meta"].is_object() {
+        body["mappings"]["_meta"] = json!({});
+    }
+    body["mappings"]["_meta"]["pg2search"] = json!(label);
+    body["aliases"] = json!({write_alias: {"is_hidden": true}});
+    cluster
+        .json(
+            Request::new(Method::Put, &[&label.generation])
+                .json(&body)
+                .timeout(SLOW),
+        )
+        .await?;
+    let created = describe(cluster, &label.generation).await?.pop();
+    created.ok_or_else(|| {
+        Error::InDoubt(format!(
+            "index {:?} vanished as it was created",
+            label.generation
+        ))
+    })
+}
+
+/// Creates, if it is missing, a hidden index that is only ever addressed by `alias`. Tells
+/// whether it was missing.
+pub async fn ensure_hidden(
+    cluster: &Cluster,
+    alias: &str,
+    properties: Value,
+) -> Result<bool, Error> {
+    if cluster
+        .if_found(Request::new(Method::Get, &["_alias", alias]))
+        .await?
+        .is_some_and(|found| found != json!({}))
+    {
+        return Ok(false);
+    }
+    let name = hidden_name(alias);
+    let body = json!({
+        "settings": {"index.hidden": true, "index.number_of_shards": 1, "index.auto_expand_replicas": "0-1"},
+        "mappings": {"dynamic": false, "properties": properties},
+        "aliases": {alias: {"is_hidden": true}},
+    });
+    match cluster
+        .json(
+            Request::new(Method::Put, &[&name])
+                .json(&body)
+                .timeout(SLOW),
+        )
+        .await
+    {
+        Err(error) if error.kind() == "resource_already_exists_exception" => {
+            change_aliases(cluster, &[add_hidden(&name, alias)]).await?
+        }
+        answer => drop(answer?),
+    }
+    Ok(true)
+}
+
+pub fn hidden_name(alias: &str) -> String {
+    format!("{alias}-v{FORMAT}")
+}
+
+/// Puts the user's settings in force and makes every document searchable.
+pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
+    if let Some(label) = index
+        .label
+        .as_ref()
+        .filter(|_| !cluster.client.is_serverless())
+    {
+        let request = Request::new(Method::Put, &[&index.name, "_settings"]);
+        cluster
+            .json(
+                request
+                    .json(&json!({REFRESH: label.refresh_interval}))
+                    .timeout(SLOW),
+            )
+            .await?;
+    }
+    cluster.refresh(&index.name).await
+}
+
+pub fn add_hidden(index: &str, alias: &str) -> Value {
+    json!({"add": {"index": index, "alias": alias, "is_hidden": true}})
+}
+
+/// Fails the whole change if the alias is not there, which stops a process that has been replaced.
+pub fn remove(index: &str, alias: &str) -> Value {
+    json!({"remove": {"index": index, "alias": alias, "must_exist": true}})
+}
+
+/// Applies all of the actions or none.
+pub async fn change_aliases(cluster: &Cluster, actions: &[Value]) -> Result<(), Error> {
+    if actions.is_empty() {
+        return Ok(());
+    }
+    let answer = cluster
+        .json(
+            Request::new(Method::Post, &["_aliases"])
+                .json(&json!({"actions": actions}))
+                .timeout(SLOW),
+        )
+        .await?;
+    match answer["acknowledged"] == true {
+        true => Ok(()),
+        false => Err(Error::InDoubt(
+            "not every node acknowledged a change of aliases".to_owned(),
+        )),
+    }
+}
+
+/// Makes searches of `index` reach `incoming` in place of `outgoing`, in one step. Aliases that
+/// users put on the outgoing indices move too.
+pub async fn swap(
+    cluster: &Cluster,
+    index: &str,
+    incoming: &[&str],
+    outgoing: &[Index],
+) -> Result<(), Error> {
+    let mut actions = Vec::new();
+    for new in incoming {
+        actions.push(json!({"add": {"index": new, "alias": index}}));
+    }
+    for old in outgoing {
+        let is_replaced = old.label.is_some() || old.name == index;
+        for (alias, options) in old
+            .aliases
+            .iter()
+            .filter(|(alias, _)| is_replaced && *alias != index && !is_write_alias(alias))
+        {
+            for new in incoming {
+                let mut add = options.clone();
+                (add["index"], add["alias"]) = (json!(new), json!(alias));
+                actions.push(json!({"add": add}));
+            }
+            actions.extend(old.label.is_some().then(|| remove(&old.name, alias)));
+        }
+        // An alias cannot take the name of an index that still exists.
+        actions.push(if old.name == index {
+            json!({"remove_index": {"index": index}})
+        } else {
+            remove(&old.name, index)
+        });
+    }
+    change_aliases(cluster, &actions).await
+}
+
+pub fn new_write_alias(generation: &str) -> String {
+    format!("{generation}-w{:08x}", rand::random::<u32>())
+}
+
+pub fn is_write_alias(alias: &str) -> bool {
+    alias
+        .rsplit_once(MARK)
+        .is_some_and(|(_, tail)| tail.len() == 20 && tail.get(10..12) == Some("-w"))
+}
+
+pub async fn delete(cluster: &Cluster, name: &str) -> Result<(), Error> {
+    cluster
+        .if_found(Request::new(Method::Delete, &[name]).timeout(SLOW))
+        .await
+        .map(drop)
+}

@@ -1,0 +1,368 @@
+//! The one way to make documents: the first load, streaming, `preview` and `verify` all come here.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Error;
+use crate::document::{Budget, OverBudget, Rows, Values};
+use crate::plan::Plan;
+use crate::plan::key::{self, MOST_READINGS};
+use crate::plan::sql::Input;
+use crate::postgres::Lsn;
+use crate::postgres::reader::{ReadError, Reader};
+use crate::program::Processes;
+use crate::search::bulk::LONGEST_ID;
+use crate::transform::{Document, Produced, Rejection};
+
+/// What a batch aims to take, in rows and JSON together, and where it is split instead.
+const BATCH_BYTES: usize = 3 << 20;
+const MOST_BATCH_BYTES: usize = 10 << 20;
+/// The same for a batch of one, which cannot be split.
+const MOST_ROW_BYTES: usize = 192 << 20;
+pub const MOST_KEYS: usize = 2000;
+const FIRST_KEYS: usize = 100;
+
+pub struct Builder {
+    pub plan: Arc<Plan>,
+    programs: Processes,
+    bytes_a_key: AtomicUsize,
+}
+
+/// The documents of some root rows. A row is a position in `ids`.
+pub struct Built {
+    pub ids: Values,
+    /// By row.
+    pub keys: Vec<String>,
+    /// How far the WAL was flushed when they were read.
+    pub position: Lsn,
+    /// By output of the plan.
+    pub outputs: Vec<BuiltOutput>,
+}
+
+#[derive(Default)]
+pub struct BuiltOutput {
+    json: Vec<u8>,
+    /// In row order.
+    pub documents: Vec<BuiltDocument>,
+    pub rejected: Vec<(usize, Rejection)>,
+}
+
+pub struct BuiltDocument {
+    pub row: usize,
+    pub suffix: String,
+    pub routing: Option<String>,
+    json: Range<usize>,
+}
+
+impl BuiltOutput {
+    pub fn json(&self, document: &BuiltDocument) -> &[u8] {
+        &self.json[document.json.clone()]
+    }
+}
+
+pub fn is_usable_id(id: &str) -> bool {
+    (1..=LONGEST_ID).contains(&id.len())
+}
+
+fn rejection(reason: impl Into<String>) -> Rejection {
+    let summary = reason.into();
+    Rejection {
+        detail: summary.clone(),
+        summary,
+    }
+}
+
+/// Keys that are yet to be built. A batch that is too large, or that some row makes fail, is halved
+/// until that row is alone.
+pub struct Remaining(Vec<Vec<String>>);
+
+impl Remaining {
+    pub fn new(keys: Vec<String>) -> Remaining {
+        Remaining(vec![keys])
+    }
+
+    pub fn again(&mut self, keys: Vec<String>) {
+        self.0.push(keys);
+    }
+}
+
+impl Builder {
+    pub fn new(plan: Arc<Plan>) -> Builder {
+        Builder {
+            programs: Processes::new(plan.flow.programs()),
+            plan,
+            bytes_a_key: AtomicUsize::new(BATCH_BYTES / FIRST_KEYS),
+        }
+    }
+
+    /// How many keys make a full batch, going by the documents seen so far.
+    pub fn batch_size(&self) -> usize {
+        (BATCH_BYTES / self.bytes_a_key.load(Ordering::Relaxed).max(1)).clamp(1, MOST_KEYS)
+    }
+
+    fn learn(&self, keys: usize, bytes: usize) {
+        // A few keys say little, so they move the estimate little.
+        let known = self.batch_size().min(FIRST_KEYS).saturating_sub(keys);
+        let before = self.bytes_a_key.load(Ordering::Relaxed);
+        self.bytes_a_key.store(
+            (before * known + bytes) / (known + keys).max(1),
+            Ordering::Relaxed,
+        );
+    }
+
+    /// Builds some of the keys for the `wanted` outputs. After an error they all remain.
+    pub async fn next(
+        &self,
+        reader: &Reader,
+        remaining: &mut Remaining,
+        wanted: &[bool],
+    ) -> Result<Option<Built>, Error> {
+        while let Some(mut keys) = remaining.0.pop() {
+            if keys.is_empty() {
+                continue;
+            }
+            let mut built = Built::empty(&keys, wanted.len());
+            let unreadable = match self.fill(reader, &mut built, wanted).await {
+                Ok(()) => return Ok(Some(built)),
+                Err(Failed::Size) => rejection(format!(
+                    "its rows and JSON together are over {} MB",
+                    MOST_ROW_BYTES >> 20
+                )),
+                Err(Failed::Rows(unreadable)) => unreadable,
+                Err(Failed::Other(error)) => {
+                    remaining.again(keys);
+                    return Err(error);
+                }
+            };
+            if keys.len() == 1 {
+                built.position = reader.position(&self.plan).await?;
+                built.outputs = wanted
+                    .iter()
+                    .map(|_| BuiltOutput {
+                        rejected: vec![(0, unreadable.clone())],
+                        ..BuiltOutput::default()
+                    })
+                    .collect();
+                return Ok(Some(built));
+            }
+            remaining.again(keys.split_off(keys.len() / 2));
+            remaining.again(keys);
+        }
+        Ok(None)
+    }
+
+    async fn fill(
+        &self,
+        reader: &Reader,
+        built: &mut Built,
+        wanted: &[bool],
+    ) -> Result<(), Failed> {
+        let (keys, mut rejected) = self.keys_to_read(built);
+        let limit = if built.keys.len() == 1 {
+            MOST_ROW_BYTES
+        } else {
+            MOST_BATCH_BYTES
+        };
+        let outcome = async {
+            let (rows, budget, position) = reader.documents(&self.plan, &keys, limit).await?;
+            built.position = position;
+            let documents = self.documents(&rows, &keys, &built.ids, &mut rejected);
+            let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
+                Vec::new()
+            } else {
+                built.ids.iter().cloned().collect()
+            };
+            let produced = self
+                .plan
+                .flow
+                .run(&ids, documents, wanted, &self.programs)
+                .await
+                .map_err(|problem| Failed::Other(problem.into()))?;
+            for produced in produced {
+                let output =
+                    serialise(produced, &built.ids, &rejected, &budget, rows.table.size())?;
+                built.outputs.push(output);
+            }
+            Ok(budget.spent())
+        };
+        let outcome: Result<usize, Failed> = outcome.await;
+        match outcome {
+            Ok(bytes) => self.learn(built.keys.len(), bytes),
+            Err(Failed::Size) => self.learn(built.keys.len(), MOST_BATCH_BYTES),
+            Err(_) => {}
+        }
+        outcome.map(drop)
+    }
+
+    /// The batch's keys, and every other key that would have the same `_id` as one of them.
+    fn keys_to_read(&self, built: &Built) -> (Values, Vec<(usize, Rejection)>) {
+        let (mut keys, mut rejected) = (
+            Values::with_capacity_and_hasher(built.keys.len(), Default::default()),
+            Vec::new(),
+        );
+        let forms = self.plan.key_forms();
+        for (row, key) in built.keys.iter().enumerate() {
+            // A child's join value may be one that the root's key cannot hold.
+            if forms.len() > 1
+                && !forms
+                    .iter()
+                    .zip(key.split(key::SEPARATOR))
+                    .all(|(form, value)| form.may_hold(value))
+            {
+                continue;
+            }
+            keys.insert(key.clone());
+            match key::rivals(key, forms) {
+                Some(rivals) => keys.extend(rivals),
+                None => rejected.push((row, rejection(format!("over {MOST_READINGS} keys could have this _id, because of the | in its values")))),
+            }
+        }
+        (keys, rejected)
+    }
+
+    /// Leaves in `rejected` only rows that exist.
+    fn documents<'a>(
+        &'a self,
+        rows: &'a Rows,
+        keys: &Values,
+        ids: &Values,
+        rejected: &mut Vec<(usize, Rejection)>,
+    ) -> Vec<Document<'a>> {
+        let (node, mut key, mut scratch) = (&self.plan.root, String::new(), String::new());
+        let mut found: Vec<Option<Result<usize, ()>>> = vec![None; ids.len()];
+        for at in 0..rows.table.len() {
+            // `1.0` also finds the row `1.00`, which has an id, and a change, of its own.
+            let is_as_asked = |key: &String, scratch: &mut String| match node.query.input {
+                Input::ByValue(_) => true,
+                Input::ByPosition(_) => rows
+                    .table
+                    .slot(at, &node.query.input, keys, scratch)
+                    .is_some_and(|slot| keys[slot] == *key),
+            };
+            if rows.table.key(at, &self.plan.key, &mut key).is_some()
+                && is_as_asked(&key, &mut scratch)
+            {
+                let row = if self.plan.key.len() == 1 {
+                    ids.get_index_of(&key)
+                } else {
+                    ids.get_index_of(&key::id_of(&key))
+                };
+                if let Some(place) = row.map(|row| &mut found[row]) {
+                    *place = Some(if place.is_none() { Ok(at) } else { Err(()) });
+                }
+            }
+        }
+        rejected.retain(|(row, _)| found[*row].take().is_some());
+        let mut documents = Vec::with_capacity(rows.table.len());
+        for (row, found) in found
+            .into_iter()
+            .enumerate()
+            .filter_map(|(row, found)| Some((row, found?)))
+        {
+            let shared_id = |()| {
+                rejection(
+                    "several rows have this _id; make the key unique, and keep | out of a composite key's values",
+                )
+            };
+            match found.map_err(shared_id).and_then(|at| rows.value(node, at)) {
+                Ok(value) => documents.push(Document::new(row, value)),
+                Err(rejection) => rejected.push((row, rejection)),
+            }
+        }
+        documents
+    }
+}
+
+impl Built {
+    fn empty(keys: &[String], outputs: usize) -> Built {
+        let mut ids = Values::with_capacity_and_hasher(keys.len(), Default::default());
+        let keys = keys
+            .iter()
+            .filter(|key| ids.insert(key::id_of(key)))
+            .cloned()
+            .collect();
+        Built {
+            ids,
+            keys,
+            position: Lsn::default(),
+            outputs: Vec::with_capacity(outputs),
+        }
+    }
+}
+
+fn serialise(
+    produced: Produced,
+    ids: &Values,
+    rejected: &[(usize, Rejection)],
+    budget: &Budget,
+    room: usize,
+) -> Result<BuiltOutput, OverBudget> {
+    let mut output = BuiltOutput {
+        rejected: [rejected, &produced.rejected].concat(),
+        ..BuiltOutput::default()
+    };
+    output.json.reserve(if produced.documents.is_empty() {
+        0
+    } else {
+        room
+    });
+    for documents in produced
+        .documents
+        .chunk_by(|left, right| left.row == right.row)
+    {
+        let row = documents[0].row;
+        if !documents
+            .iter()
+            .all(|document| (1..=LONGEST_ID).contains(&(ids[row].len() + document.suffix.len())))
+        {
+            output.rejected.push((
+                row,
+                rejection(format!("an _id must have from 1 to {LONGEST_ID} bytes")),
+            ));
+            continue;
+        }
+        for document in documents {
+            let start = output.json.len();
+            document.value.write(&mut output.json);
+            budget.spend(output.json.len() - start + size_of::<BuiltDocument>())?;
+            let (suffix, routing) = (document.suffix.clone(), document.routing.clone());
+            output.documents.push(BuiltDocument {
+                row,
+                suffix,
+                routing,
+                json: start..output.json.len(),
+            });
+        }
+    }
+    Ok(output)
+}
+
+enum Failed {
+    Size,
+    /// Because of these very rows.
+    Rows(Rejection),
+    Other(Error),
+}
+
+impl From<OverBudget> for Failed {
+    fn from(_: OverBudget) -> Failed {
+        Failed::Size
+    }
+}
+
+impl From<ReadError> for Failed {
+    fn from(error: ReadError) -> Failed {
+        match error {
+            ReadError::OverBudget => OverBudget.into(),
+            ReadError::Data(error) => Failed::Rows(Rejection {
+                summary: format!(
+                    "PostgreSQL cannot read it (SQLSTATE {})",
+                    error.code().map_or("", |code| code.code())
+                ),
+                detail: format!("PostgreSQL cannot read it: {error}"),
+            }),
+            other => Failed::Other(other.into()),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps indices in step with a database.
+//!
+//! Everything ends in the same operation: take dirty root keys, read their documents afresh, and
+//! write them ([`write`]). Keys come from the stream ([`stream`]) or from scanning a whole table or
+//! index ([`whole`]). A [`session`] decides what each index needs and runs that until anything
+//! changes or fails; recovery is always a new session, which starts from the slot and the records.
+
+pub mod build;
+pub mod compare;
+mod error;
+mod feed;
+pub mod monitor;
+pub mod session;
+mod shared;
+mod stream;
+pub mod whole;
+mod write;
+
+use std::sync::Arc;
+
+use crate::postgres::Server;
+use crate::postgres::control::Control;
+use crate::problem::Problem;
+use crate::search::client::Client;
+use crate::settings::Settings;
+pub use error::Error;
+use monitor::Monitor;
+
+/// The two servers, and how we treat them.
+pub struct Deployment {
+    pub settings: Settings,
+    pub server: Server,
+    pub client: Client,
+    pub monitor: Monitor,
+}
+
+impl Deployment {
+    /// Connects to nothing yet.
+    pub fn new(settings: Settings) -> Result<Arc<Deployment>, Problem> {
+        let (server, client) = (
+            Server::new(&settings.postgres)?,
+            Client::new(&settings.search)?,
+        );
+        Ok(Arc::new(Deployment {
+            settings,
+            server,
+            client,
+            monitor: Monitor::default(),
+        }))
+    }
+
+    pub fn slot_name(&self, database: &str) -> String {
+        crate::postgres::facts::slot_name(&self.settings.name, database)
+    }
+
+    pub async fn control(&self, database: &str) -> Result<Arc<Control>, Error> {
+        Ok(Arc::new(Control::connect(&self.server, database).await?))
+    }
+}

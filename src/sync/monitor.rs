@@ -1,0 +1,93 @@
+//! What a running process tells about itself: to metrics, probes and progress bars.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// The upper bounds, in seconds, of the latency histogram.
+pub const LATENCY_BUCKETS: [f64; 11] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0,
+];
+
+#[derive(Default)]
+pub struct Monitor(Mutex<BTreeMap<String, Gauges>>);
+
+/// One database's readings, shared with whoever works on it.
+#[derive(Clone, Default)]
+pub struct Gauges(Arc<Mutex<Readings>>);
+
+#[derive(Clone, Debug, Default)]
+pub struct Readings {
+    pub role: Role,
+    pub lag_seconds: f64,
+    pub lag_bytes: u64,
+    pub retained_bytes: u64,
+    pub changes: u64,
+    pub restarts: u64,
+    pub retries: u64,
+    /// By bucket, and last those beyond every bucket.
+    pub latency_counts: [u64; LATENCY_BUCKETS.len() + 1],
+    pub latency_sum: f64,
+    pub indices: BTreeMap<String, IndexReadings>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Connecting,
+    Standby,
+    /// It holds the slot's lock, and is setting up.
+    Preparing,
+    Following,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct IndexReadings {
+    pub written: u64,
+    pub deleted: u64,
+    pub rejected: u64,
+    pub is_troubled: bool,
+    pub is_searchable: bool,
+    /// Rows done, and an estimate of all.
+    pub load: Option<(u64, u64)>,
+}
+
+impl Monitor {
+    pub fn database(&self, name: &str) -> Gauges {
+        self.0
+            .lock()
+            .unwrap()
+            .entry(name.to_owned())
+            .or_default()
+            .clone()
+    }
+
+    pub fn forget(&self, database: &str) {
+        self.0.lock().unwrap().remove(database);
+    }
+
+    pub fn read(&self) -> BTreeMap<String, Readings> {
+        self.0
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(name, gauges)| (name.clone(), gauges.lock().clone()))
+            .collect()
+    }
+}
+
+impl Gauges {
+    pub fn lock(&self) -> MutexGuard<'_, Readings> {
+        self.0.lock().unwrap()
+    }
+}
+
+impl Readings {
+    pub fn index(&mut self, name: &str) -> &mut IndexReadings {
+        self.indices.entry(name.to_owned()).or_default()
+    }
+
+    pub fn observe_latency(&mut self, seconds: f64) {
+        self.latency_counts[LATENCY_BUCKETS.partition_point(|bound| *bound < seconds)] += 1;
+        self.latency_sum += seconds;
+    }
+}

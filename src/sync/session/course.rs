@@ -1,0 +1,481 @@
+//! Decides what each index name needs: which generations to follow, to load, and to drop.
+
+use std::sync::Arc;
+
+use super::continuity::{self, Continuity};
+use super::survey::{Assignment, Outline, Standing, Survey};
+use crate::plan::{Plan, definition_hash, hash};
+use crate::problem::Problem;
+use crate::search::generation::{self, Index};
+use crate::search::state::{Ask, Load, Record, Work};
+
+pub struct Course {
+    pub index: String,
+    pub members: Vec<Member>,
+    /// What the alias leaves once the loading members are complete.
+    pub outgoing: Vec<Index>,
+    /// Our generations that nothing needs.
+    pub litter: Vec<String>,
+    /// Why the index stays as it is.
+    pub trouble: Option<Problem>,
+}
+
+/// One output that is written to one concrete index.
+pub struct Member {
+    pub plan: Arc<Plan>,
+    pub output: usize,
+    pub name: String,
+    /// Absent until it is created.
+    pub index: Option<Index>,
+    pub record: Record,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Current,
+    /// With the reason for the load.
+    Loading(&'static str),
+    Outgoing,
+}
+
+pub struct Orders<'a> {
+    pub deployment: &'a str,
+    pub ask: Option<&'a Ask>,
+    /// Whether to start or resume loads.
+    pub builds: bool,
+}
+
+struct Judge<'a> {
+    survey: &'a Survey,
+    standing: &'a Standing,
+    orders: &'a Orders<'a>,
+}
+
+/// An output of the schema file.
+#[derive(Clone, Copy)]
+struct Want<'a> {
+    outline: &'a Outline,
+    plan: &'a Arc<Plan>,
+}
+
+impl Want<'_> {
+    fn fingerprint(&self) -> &str {
+        &self.plan.fingerprints[self.outline.output]
+    }
+}
+
+impl Course {
+    pub fn decide(
+        survey: &Survey,
+        assignment: &Assignment,
+        index: &str,
+        orders: &Orders,
+    ) -> Course {
+        let nothing = Standing::default();
+        let judge = Judge {
+            survey,
+            standing: survey.standings.get(index).unwrap_or(&nothing),
+            orders,
+        };
+        let mut course = Course {
+            index: index.to_owned(),
+            members: Vec::new(),
+            outgoing: Vec::new(),
+            litter: Vec::new(),
+            trouble: None,
+        };
+        let mut wants = Vec::new();
+        for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
+            let planned = &survey.plans[outline.entry];
+            wants.extend(
+                planned
+                    .plan
+                    .as_ref()
+                    .map(|plan| (ordinal, Want { outline, plan })),
+            );
+            course.trouble = course.trouble.or_else(|| {
+                planned
+                    .problems
+                    .iter()
+                    .find(|problem| problem.is_error())
+                    .cloned()
+            });
+        }
+        let searched = || {
+            judge
+                .standing
+                .indices
+                .iter()
+                .filter(|found| found.is_searched_as(index))
+        };
+        let takes_over = orders.ask.is_some_and(|ask| ask.work == Work::TakeOver);
+        if searched().next().is_some() && searched().all(|found| found.label.is_none()) {
+            let foreign: Vec<&Index> = searched().collect();
+            match write_index(index, &foreign) {
+                Some(target) => {
+                    let loads = orders.builds && !takes_over;
+                    course
+                        .members
+                        .extend(wants.iter().filter_map(|(ordinal, want)| {
+                            judge.in_place(
+                                want,
+                                assignment.in_place_name(index, *ordinal),
+                                target,
+                                loads,
+                            )
+                        }));
+                }
+                None if takes_over => {}
+                None => {
+                    let problem = Problem::error(format!(
+                        "{index:?} is an alias over several indices that pg2search did not make"
+                    ));
+                    course.trouble = Some(
+                        problem.fix("mark one with is_write_index, or run `bootstrap --take-over`"),
+                    );
+                }
+            }
+            if !takes_over {
+                course.litter = judge
+                    .own(assignment)
+                    .map(|found| found.name.clone())
+                    .collect();
+                return course;
+            }
+            course
+                .members
+                .iter_mut()
+                .for_each(|member| member.part = Part::Outgoing);
+            course.outgoing.extend(foreign.into_iter().cloned());
+        }
+        for found in searched().filter(|_| !takes_over) {
+            if let Some(label) = found.label.as_ref().filter(|label| {
+                label.deployment != orders.deployment && label.database != assignment.database
+            }) {
+                let problem = Problem::error(format!(
+                    "{index:?} is fed from database {:?} by the deployment {:?}",
+                    label.database, label.deployment
+                ));
+                course.trouble = Some(problem.fix("pick another \"index\", or stop that deployment and run `bootstrap --take-over`"));
+            }
+        }
+        let builds = orders.builds && course.trouble.is_none();
+        wants
+            .iter()
+            .for_each(|(_, want)| judge.provide(want, builds, assignment, &mut course));
+        judge.dismiss_the_rest(&wants, assignment, builds, &mut course);
+        if !builds {
+            course.outgoing.clear();
+            course.litter.clear();
+        }
+        course
+    }
+
+    /// Why the index is being loaded, if it is.
+    pub fn load_reason(&self) -> Option<&'static str> {
+        self.members.iter().find_map(|member| {
+            if let Part::Loading(why) = member.part {
+                Some(why)
+            } else {
+                None
+            }
+        })
+    }
+}
+
+fn write_index<'a>(name: &str, foreign: &[&'a Index]) -> Option<&'a Index> {
+    let is_marked = |found: &&Index| {
+        found
+            .aliases
+            .get(name)
+            .is_some_and(|options| options["is_write_index"] == true)
+    };
+    foreign
+        .iter()
+        .copied()
+        .find(|found| foreign.len() == 1 || is_marked(found))
+}
+
+impl<'a> Judge<'a> {
+    /// Our generations from this database.
+    fn own(&self, assignment: &'a Assignment) -> impl Iterator<Item = &'a Index> + use<'a> {
+        self.standing.indices.iter().filter(|found| {
+            found
+                .label
+                .as_ref()
+                .is_some_and(|label| label.database == assignment.database)
+        })
+    }
+
+    fn continuity(&self, name: &str, index: &Index) -> Continuity {
+        continuity::of(
+            self.standing.records.get(name),
+            index,
+            &self.survey.facts,
+            self.survey.publication.oid,
+        )
+    }
+
+    /// The token of a rebuild that was asked for.
+    fn rebuild_token(&self) -> Option<String> {
+        self.orders
+            .ask
+            .filter(|ask| ask.work != Work::Repair)
+            .map(|ask| ask.token.clone())
+    }
+
+    fn is_rebuild_asked(&self, name: &str) -> bool {
+        self.rebuild_token().is_some_and(|token| {
+            self.standing
+                .records
+                .get(name)
+                .is_none_or(|record| record.request != Some(token))
+        })
+    }
+
+    fn revision(&self, plan: &Plan, output: usize) -> String {
+        let published = &self.survey.publication;
+        hash(&format!(
+            "{} {} {:?}",
+            plan.fingerprints[output],
+            plan.revision(&self.survey.catalog, &published.name),
+            published.revision
+        ))
+    }
+
+    fn blank_record(&self, plan: &Plan, output: usize) -> Record {
+        Record {
+            fingerprint: plan.fingerprints[output].clone(),
+            origin: self.survey.facts.origin.clone(),
+            publication: self.survey.publication.oid,
+            revision: self.revision(plan, output),
+            position: self.survey.facts.resumes_at().unwrap_or_default(),
+            ..Record::default()
+        }
+    }
+
+    fn new_load(
+        &self,
+        want: &Want,
+        name: String,
+        index: Option<&Index>,
+        why: &'static str,
+    ) -> Member {
+        let record = Record {
+            load: Some(Load {
+                total: want.plan.estimated_rows,
+                ..Load::default()
+            }),
+            request: self.rebuild_token(),
+            ..self.blank_record(want.plan, want.outline.output)
+        };
+        Member {
+            plan: want.plan.clone(),
+            output: want.outline.output,
+            name,
+            index: index.cloned(),
+            record,
+            part: Part::Loading(why),
+        }
+    }
+
+    /// Carries on with an existing index, whatever state it is in.
+    fn carry_on(
+        &self,
+        plan: &Arc<Plan>,
+        output: usize,
+        name: &str,
+        index: &Index,
+        part: Part,
+    ) -> Member {
+        let (blank, continuity) = (
+            self.blank_record(plan, output),
+            self.continuity(name, index),
+        );
+        let record = match self
+            .standing
+            .records
+            .get(name)
+            .filter(|_| !matches!(continuity, Continuity::Broken(_)))
+        {
+            None => Record {
+                stale: true,
+                ..blank
+            },
+            Some(stored) => {
+                let may_differ = continuity == Continuity::Doubtful
+                    || stored.revision != blank.revision
+                    || stored.needs_reconcile;
+                let (origin, stored) = (blank.origin, stored.clone());
+                match part {
+                    // Mending it is wasted work, unless it should come to stay after all.
+                    Part::Outgoing if may_differ => Record {
+                        origin,
+                        revision: String::new(),
+                        needs_reconcile: false,
+                        ..stored
+                    },
+                    _ => Record {
+                        origin,
+                        revision: blank.revision,
+                        needs_reconcile: may_differ,
+                        ..stored
+                    },
+                }
+            }
+        };
+        Member {
+            plan: plan.clone(),
+            output,
+            name: name.to_owned(),
+            index: Some(index.clone()),
+            record,
+            part,
+        }
+    }
+
+    fn resume(&self, want: &Want, name: &str, index: &Index) -> Member {
+        let mut member = self.carry_on(
+            want.plan,
+            want.outline.output,
+            name,
+            index,
+            Part::Loading("its load was interrupted, and goes on where it was"),
+        );
+        member.record.request = self.rebuild_token().or(member.record.request);
+        member
+    }
+
+    fn is_loading(&self, name: &str) -> bool {
+        self.standing
+            .records
+            .get(name)
+            .is_some_and(|record| record.load.is_some())
+    }
+
+    fn in_place(&self, want: &Want, name: String, index: &Index, loads: bool) -> Option<Member> {
+        let record = self.standing.records.get(&name);
+        let why = match self.continuity(&name, index) {
+            _ if record.is_none() => Some("it exists already, and is written in place"),
+            Continuity::Broken(why) => Some(why),
+            _ if record.is_some_and(|record| record.fingerprint != want.fingerprint()) => {
+                Some("its definition changed")
+            }
+            _ if self.is_loading(&name) => None,
+            _ => (loads && self.is_rebuild_asked(&name)).then_some("a bootstrap was asked for"),
+        };
+        let mut member = match why {
+            Some(why) => loads.then(|| self.new_load(want, name, Some(index), why))?,
+            None if self.is_loading(&name) => loads.then(|| self.resume(want, &name, index))?,
+            None => self.carry_on(want.plan, want.outline.output, &name, index, Part::Current),
+        };
+        member.record.in_place = Some(want.outline.definition.clone());
+        Some(member)
+    }
+
+    /// Finds or orders the generation that is to serve `want`.
+    fn provide(&self, want: &Want, builds: bool, assignment: &'a Assignment, course: &mut Course) {
+        let index = &want.outline.index;
+        let fitting = || {
+            self.own(assignment).filter(|found| {
+                found.label.as_ref().is_some_and(|label| {
+                    label.fingerprint == want.fingerprint()
+                        && label.deployment == self.orders.deployment
+                })
+            })
+        };
+        let is_unbroken =
+            |found: &Index| !matches!(self.continuity(&found.name, found), Continuity::Broken(_));
+        if let Some(found) = fitting()
+            .find(|found| self.is_loading(&found.name) && is_unbroken(found))
+            .filter(|_| builds)
+        {
+            return course.members.push(self.resume(want, &found.name, found));
+        }
+        let why = match fitting().find(|found| found.is_searched_as(index)) {
+            Some(live) => match self.continuity(&live.name, live) {
+                Continuity::Broken(why) => why,
+                _ if builds && self.is_rebuild_asked(&live.name) => "a bootstrap was asked for",
+                _ => {
+                    return course.members.push(self.carry_on(
+                        want.plan,
+                        want.outline.output,
+                        &live.name,
+                        live,
+                        Part::Current,
+                    ));
+                }
+            },
+            None if self
+                .standing
+                .indices
+                .iter()
+                .any(|found| found.is_searched_as(index)) =>
+            {
+                "its definition or its tables changed"
+            }
+            None => "it does not exist yet",
+        };
+        if builds {
+            let mut member = self.new_load(want, generation::new_name(index), None, why);
+            (member.record.since, member.record.position) = (
+                self.survey.facts.position,
+                member.record.position.max(self.survey.facts.position),
+            );
+            course.members.push(member);
+        }
+    }
+
+    /// Generations that serve no output go, but are followed for as long as they are searched.
+    fn dismiss_the_rest(
+        &self,
+        wants: &[(usize, Want)],
+        assignment: &Assignment,
+        builds: bool,
+        course: &mut Course,
+    ) {
+        for found in &self.standing.indices {
+            let Some(label) = found.label.as_ref().filter(|_| {
+                !course
+                    .members
+                    .iter()
+                    .any(|member| member.name == found.name)
+            }) else {
+                continue;
+            };
+            let is_own = label.database == assignment.database;
+            if !is_own
+                && assignment
+                    .partners
+                    .contains(&(course.index.clone(), label.database.clone()))
+            {
+                continue;
+            }
+            if !found.is_searched_as(&course.index) {
+                course.litter.extend(
+                    (builds && (is_own || label.deployment == self.orders.deployment))
+                        .then(|| found.name.clone()),
+                );
+                continue;
+            }
+            course.outgoing.push(found.clone());
+            let definition = serde_json::from_str(&label.definition)
+                .map(|definition| definition_hash(&definition))
+                .unwrap_or_default();
+            let unchanged = wants
+                .iter()
+                .find(|(_, want)| is_own && want.outline.definition == definition)
+                .map(|(_, want)| (want.plan, want.outline.output));
+            if let Some((plan, output)) =
+                unchanged.or(self.survey.former_plan(&found.name).map(|plan| (plan, 0)))
+            {
+                let mut member = self.carry_on(plan, output, &found.name, found, Part::Outgoing);
+                // Another deployment's slot says nothing about ours.
+                member.record.stale |= label.deployment != self.orders.deployment
+                    || member.record.load.take().is_some();
+                course.members.push(member);
+            }
+        }
+    }
+}

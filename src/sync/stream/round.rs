@@ -1,0 +1,98 @@
+//! One round of changes: wait until they are visible, walk them up to root keys, write those.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::future::try_join_all;
+
+use super::progress::Hold;
+use super::routes::{Dirty, Gathered};
+use crate::postgres::Lsn;
+use crate::postgres::reader::{Page, ReadError};
+use crate::sync::compare::Mode;
+use crate::sync::feed::Feed;
+use crate::sync::shared::Shared;
+use crate::sync::{Error, write};
+
+/// A step up the joins that finds more than this is a fan-out, and is paged in the background.
+const MOST_FOUND: usize = 4000;
+const MOST_BYTES: usize = 1 << 20;
+const MOST_TRANSACTIONS: usize = 50_000;
+
+pub struct Round {
+    pub gathered: Gathered,
+    pub xids: Vec<u32>,
+    /// Inside the commit record of its last transaction.
+    pub position: Lsn,
+    pub committed_at: SystemTime,
+    pub hold: Hold,
+}
+
+impl Round {
+    pub fn is_full(&self) -> bool {
+        self.gathered.has_full_batch
+            || self.gathered.bytes >= MOST_BYTES
+            || self.xids.len() >= MOST_TRANSACTIONS
+    }
+
+    pub async fn run(self, shared: Arc<Shared>, feeds: Arc<[Arc<Feed>]>) -> Result<(), Error> {
+        shared
+            .reader
+            .await_visible(&self.xids, self.position)
+            .await?;
+        try_join_all(
+            feeds
+                .iter()
+                .zip(self.gathered.dirty)
+                .map(|(feed, dirty)| settle(&shared, feed, dirty, &self.hold)),
+        )
+        .await?;
+        shared.progress.release(self.hold);
+        shared.gauges.lock().observe_latency(
+            self.committed_at
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs_f64(),
+        );
+        Ok(())
+    }
+}
+
+async fn settle(shared: &Shared, feed: &Feed, mut dirty: Dirty, hold: &Hold) -> Result<(), Error> {
+    let plan = feed.plan();
+    for level in (1..dirty.levels.len()).rev() {
+        let (values, hop) = (
+            std::mem::take(&mut dirty.levels[level]),
+            &plan.hops[level - 1],
+        );
+        if values.is_empty() {
+            continue;
+        }
+        match shared
+            .reader
+            .look_up(plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1)
+            .await
+        {
+            Ok(found) if found.len() <= MOST_FOUND => dirty.levels[hop.to].extend(found),
+            Ok(_) => feed.deferred.add(shared, feed, level, values, hold),
+            // As when a value was streamed before its column changed type.
+            Err(ReadError::Data(_)) => dirty.needs_reconcile = true,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if dirty.needs_reconcile {
+        feed.ask_reconcile();
+    }
+    let mut keys = std::mem::take(dirty.level(0)).into_iter();
+    let size = feed.builder.batch_size();
+    let batches = std::iter::from_fn(|| {
+        Some(keys.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
+    });
+    let write = |batch| async {
+        let _place = shared.fresh.acquire().await;
+        write::batch(shared, feed, batch, Mode::Change).await
+    };
+    try_join_all(batches.map(write).collect::<Vec<_>>())
+        .await
+        .map(drop)
+}

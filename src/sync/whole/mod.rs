@@ -1,0 +1,116 @@
+//! The two operations on a whole index: loading it, and reconciling it with the database.
+
+mod batches;
+mod reconcile;
+pub mod strays;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::{debug, info, warn};
+
+use super::Error;
+use super::compare::Mode;
+use super::feed::Feed;
+use super::shared::{Backoff, Shared};
+use crate::plan::catalog::Oid;
+use crate::postgres::facts::Facts;
+use crate::postgres::{self, waits};
+pub(super) use batches::Batches;
+pub use batches::Pages;
+
+/// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
+const SHORTEST_REST: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
+/// Loads the feed if it needs that, and from then on reconciles it whenever asked.
+pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), Error> {
+    if feed.load.is_some() || feed.needs_reconcile() {
+        let tables: Vec<Oid> = feed
+            .plan()
+            .watches
+            .iter()
+            .map(|watch| watch.table)
+            .collect();
+        waits::outlast_writers(&shared.control, &tables).await?;
+    }
+    if let Some(load) = &feed.load {
+        prepare_scan(&shared, &feed).await?;
+        let (mut batches, mut pages) = (
+            Batches::new(&shared, &feed, Mode::Load),
+            Pages::of_roots(feed.plan(), load.after.clone()),
+        );
+        while let Some(keys) = pages.next(&shared.reader).await? {
+            batches.push(keys).await?;
+        }
+        batches.finish().await?;
+        warn_of_null_keys(&shared, &feed).await?;
+    }
+    let mut is_first = true;
+    loop {
+        let (asked, started) = (feed.upkeep.borrow().asked, Instant::now());
+        if feed.needs_reconcile() && !feed.is_retired() {
+            // A view's index may be reconciled all day long.
+            match std::mem::take(&mut is_first) {
+                true => info!(index = feed.index_names(), "reconciling with the database"),
+                false => debug!(index = feed.index_names(), "reconciling with the database"),
+            }
+            prepare_scan(&shared, &feed).await?;
+            reconcile::run(&shared, &feed).await?;
+        }
+        feed.upkeep
+            .send_modify(|upkeep| (upkeep.done, upkeep.is_complete) = (asked, true));
+        let rested = tokio::time::Instant::now() + started.elapsed().min(LONGEST_REST);
+        feed.until(|upkeep| upkeep.asked > upkeep.done).await;
+        tokio::time::sleep_until(rested.max(tokio::time::Instant::now() + SHORTEST_REST)).await;
+    }
+}
+
+/// Makes sure that the reader sees all that the primary does now, materialized views included.
+async fn prepare_scan(shared: &Shared, feed: &Feed) -> Result<(), Error> {
+    if !feed.plan().materialized.is_empty() {
+        refresh_views(shared, feed).await?;
+    }
+    if shared.deployment.server.has_standby() {
+        let now = Facts::load(&shared.control, "").await?.position;
+        shared.reader.await_visible(&[], now).await?;
+    }
+    Ok(())
+}
+
+async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
+    let connection = shared.deployment.server.connect(&shared.database).await?;
+    for view in &feed.plan().materialized {
+        let concurrently = if view.concurrently {
+            " CONCURRENTLY"
+        } else {
+            ""
+        };
+        let sql = format!(
+            "SET LOCAL lock_timeout = '200ms'; SET LOCAL synchronous_commit = local; REFRESH MATERIALIZED VIEW{concurrently} {}",
+            view.name
+        );
+        let mut backoff = Backoff::default();
+        while let Err(error) = connection.batch_execute(&sql).await {
+            let error = postgres::Error::from(error).during(format!("refreshing {}", view.name));
+            if connection.is_closed() {
+                return Err(error.into());
+            }
+            backoff.after(error.into(), shared).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn warn_of_null_keys(shared: &Shared, feed: &Feed) -> Result<(), Error> {
+    if let Some(sql) = &feed.plan().keyless {
+        let count = shared.reader.count(feed.plan(), sql).await?;
+        if count > 0 {
+            warn!(
+                index = feed.index_names(),
+                "{count} rows have a null in their primary_key, so they have no _id and are not indexed"
+            );
+        }
+    }
+    Ok(())
+}

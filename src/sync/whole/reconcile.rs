@@ -1,0 +1,122 @@
+//! Compares a feed's indices with the database, and writes only the differences.
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::{Batches, Pages, strays};
+use crate::search::bulk::{Failure, Operation};
+use crate::search::fetch::{Copy, Scroll};
+use crate::search::state::RejectedPages;
+use crate::sync::Error;
+use crate::sync::compare::Mode;
+use crate::sync::feed::Feed;
+use crate::sync::shared::Shared;
+use crate::sync::write::{self, Target};
+
+pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
+    let (mut batches, mut pages) = (
+        Batches::new(shared, feed, Mode::Repair),
+        Pages::of_roots(feed.plan(), None),
+    );
+    while let Some(keys) = pages
+        .next(&shared.reader)
+        .await?
+        .filter(|_| !feed.is_retired())
+    {
+        batches.push(keys).await?;
+    }
+    batches.finish().await?;
+    for (_, target) in feed.active() {
+        shared
+            .persist(|| retry_rejected(shared, feed, target))
+            .await?;
+        if target.may_sweep {
+            shared.persist(|| sweep(shared, feed, target)).await?;
+        } else {
+            warn!(
+                index = target.index_name(),
+                "pg2search did not make this index, so it keeps any documents of rows that went unseen (as by TRUNCATE); \
+                 remove them with `verify --repair`, or run `bootstrap --take-over`"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A rejected row that has gone is in neither the table nor the index, only in the list.
+async fn retry_rejected(
+    shared: &Arc<Shared>,
+    feed: &Arc<Feed>,
+    target: &Target,
+) -> Result<(), Error> {
+    if target.rejected_count() == 0 || target.is_retired() {
+        return Ok(());
+    }
+    let (mut batches, mut pages) = (
+        Batches::new(shared, feed, Mode::Repair),
+        RejectedPages::open(&shared.cluster, &target.generation.name).await?,
+    );
+    while let Some(page) = pages.next().await? {
+        batches
+            .push(page.into_iter().map(|rejected| rejected.key).collect())
+            .await?;
+    }
+    batches.finish().await
+}
+
+async fn sweep(shared: &Shared, feed: &Feed, target: &Target) -> Result<(), Error> {
+    if target.is_retired() {
+        return Ok(());
+    }
+    shared
+        .cluster
+        .refresh(&target.generation.index.name)
+        .await?;
+    let mut scroll = Scroll::ids(&shared.cluster, &target.generation.index);
+    while let Some(copies) = scroll.next().await? {
+        shared
+            .persist(|| remove_strays(shared, feed, target, &copies))
+            .await?;
+    }
+    Ok(())
+}
+
+async fn remove_strays(
+    shared: &Shared,
+    feed: &Feed,
+    target: &Target,
+    copies: &[Copy],
+) -> Result<(), Error> {
+    if target.is_retired() {
+        return Ok(());
+    }
+    let ids: Vec<String> = copies
+        .iter()
+        .map(|copy| strays::row_id(&target.generation, &copy.id).to_owned())
+        .collect();
+    let _claim = feed.claims.claim(ids.iter()).await;
+    let (strays, position) = strays::among(
+        &shared.reader,
+        &shared.cluster,
+        feed.plan(),
+        &target.generation,
+        copies,
+    )
+    .await?;
+    let version = Some(write::version(position));
+    let deletes: Vec<Operation> = strays
+        .iter()
+        .map(|copy| Operation {
+            id: &copy.id,
+            routing: copy.routing.as_deref(),
+            version,
+            source: None,
+        })
+        .collect();
+    if let Some((_, Failure::Passing(reason))) = target.send(shared, &deletes).await?.pop() {
+        return Err(write::passing(target, &reason).into());
+    }
+    shared.gauges.lock().index(target.index_name()).deleted += deletes.len() as u64;
+    Ok(())
+}
