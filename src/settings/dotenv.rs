@@ -56,7 +56,9 @@ pub(super) fn parse(
         };
         let value = expand(&value, |name| {
             let earlier = pairs.iter().rfind(|(known, _)| known == name);
-            real(name).or_else(|| earlier.map(|(_, value)| value.clone()))
+            earlier
+                .map(|(_, value)| value.clone())
+                .or_else(|| real(name))
         });
         pairs.push((name.to_owned(), value));
         rest = after.trim_start();

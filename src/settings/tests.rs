@@ -310,8 +310,8 @@ fn dotenv_is_read_as_python_reads_it() {
         ("A='it\\'s \\n # x' # y", "it's \\n # x"),
         ("A=\"one\r\nB=two\\t\\\"\\d\"", "one\nB=two\t\"\\d"),
         (
-            "REAL=file\nB=b\nA=${REAL}/${B}/${C:-c}/${C}/$B/${a:b}/${",
-            "real/b/c//$B/${a:b}/${",
+            "B=${REAL}\nREAL=file\nA=${REAL}/${B}/${C:-c}/${C}/$B/${a:b}/${",
+            "file/real/c//$B/${a:b}/${",
         ),
     ];
     for (text, expected) in cases {
