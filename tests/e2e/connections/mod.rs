@@ -5,6 +5,7 @@ mod front;
 mod postgres;
 mod replication;
 mod search;
+mod secrets;
 
 use pg2search::postgres::Server;
 use pg2search::problem::Problem;
