@@ -240,7 +240,7 @@ macro_rules! cases {
 
 cases! {
     relationships self_references through_tables names_and_schemas several_databases
-    key_types troubled_ids column_types special_values extension_types json_paths
+    key_types troubled_ids column_types special_values extension_types dynamic_fields json_paths
     transforms mappings views routing pipelines plugins
     sql_on_nodes array_joins failing_sql
     refused_sql refused_schemas
