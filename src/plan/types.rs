@@ -34,37 +34,56 @@ pub struct Selected {
 /// Selects `sql` raw where we can render it, which costs the database least, and as JSON otherwise.
 pub fn select(catalog: &Catalog, sql: &str, type_oid: Oid, column: Option<&Column>) -> Selected {
     let found = catalog.base_type(type_oid);
-    let kind = kind(catalog, found, column);
-    if let Some(render) = native(catalog, found) {
-        return Selected {
-            sql: sql.to_owned(),
-            render,
-            kind,
-        };
+    let (sql, render) = own_way(catalog, sql, found).unwrap_or_else(|| by_server(sql));
+    Selected {
+        sql,
+        render,
+        kind: kind(catalog, found, column),
     }
-    let element = found.element.map(|element| catalog.base_type(element));
-    let home = escape_identifier(&element.unwrap_or(found).schema);
-    let geo_json = |of: &str| format!("{home}.st_asgeojson({of}, 15)::jsonb");
-    let (sql, render) = match (
-        found.name.as_str(),
-        element.map(|element| element.name.as_str()),
-    ) {
-        ("geometry" | "geography", _) => (geo_json(sql), Render::Jsonb),
-        (_, Some("geometry" | "geography")) => (
-            format!(
-                "CASE WHEN {sql} IS NOT NULL THEN to_jsonb(ARRAY(SELECT {} FROM unnest({sql}) shape)) END",
-                geo_json("shape")
-            ),
+}
+
+fn by_server(sql: &str) -> (String, Render) {
+    (format!("to_jsonb({sql})"), Render::Jsonb)
+}
+
+/// `None` where `to_jsonb` is both right and the best that we have.
+fn own_way(catalog: &Catalog, sql: &str, found: &Type) -> Option<(String, Render)> {
+    if let Some(render) = native(catalog, found) {
+        return Some((sql.to_owned(), render));
+    }
+    // IS NULL would also be true of a composite whose fields are all null.
+    let unless_null =
+        |value: String| format!("CASE WHEN {sql} IS DISTINCT FROM NULL THEN {value} END");
+    if let Some(element) = found.element.map(|element| catalog.base_type(element)) {
+        let item = format!("pg2s_item{}", element.oid);
+        let (each, render) =
+            own_way(catalog, &item, element).filter(|_| element.element.is_none())?;
+        let items =
+            format!("ARRAY(SELECT {each} FROM (SELECT unnest({sql}) AS {item}) pg2s_items)");
+        return Some((unless_null(items), Render::Array(Box::new(render))));
+    }
+    if let Some(attributes) = &found.attributes {
+        let attribute = |(name, oid): &(String, Oid)| {
+            let part = format!("({sql}).{}", escape_identifier(name));
+            let (part, render) = own_way(catalog, &part, catalog.base_type(*oid))
+                .unwrap_or_else(|| by_server(&part));
+            (part, (name.clone(), render))
+        };
+        let (parts, renders): (Vec<_>, Vec<_>) = attributes.iter().map(attribute).unzip();
+        return Some((
+            unless_null(format!("ROW({})", parts.join(", "))),
+            Render::Record(renders),
+        ));
+    }
+    let home = escape_identifier(&found.schema);
+    match found.name.as_str() {
+        "geometry" | "geography" => Some((
+            format!("{home}.st_asgeojson({sql}, 15)::jsonb"),
             Render::Jsonb,
-        ),
-        ("halfvec" | "sparsevec", _) => (format!("{sql}::{home}.vector"), Render::Vector),
-        (_, Some("halfvec" | "sparsevec")) => (
-            format!("{sql}::{home}.vector[]"),
-            Render::Array(Box::new(Render::Vector)),
-        ),
-        _ => (format!("to_jsonb({sql})"), Render::Jsonb),
-    };
-    Selected { sql, render, kind }
+        )),
+        "halfvec" | "sparsevec" => Some((format!("{sql}::{home}.vector"), Render::Vector)),
+        _ => None,
+    }
 }
 
 fn native(catalog: &Catalog, found: &Type) -> Option<Render> {

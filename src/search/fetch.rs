@@ -56,6 +56,12 @@ pub async fn get(
     body.push(b'}');
     let request =
         Request::new(Method::Post, &[index, "_mget"]).query("_source", with_source.to_string());
+    // Without the source, the routing is left out unless it is asked for.
+    let request = if with_source {
+        request
+    } else {
+        request.query("stored_fields", "_routing")
+    };
     let mut copies = cluster
         .client
         .send(request.json_bytes(body.into()).read_only())

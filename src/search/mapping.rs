@@ -44,6 +44,12 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
     if !defaults.detect_dates {
         mappings.entry("date_detection").or_insert(json!(false));
     }
+    if has_unknown_fields(kind) && !mappings.contains_key("dynamic_templates") {
+        mappings.insert(
+            "dynamic_templates".to_owned(),
+            defaults.one_type_for_numbers(),
+        );
+    }
     if output.routing.is_some() {
         (mappings.entry("_routing")).or_insert(json!({"required": true}));
     }
@@ -69,6 +75,15 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
         suggest("index.mapping.depth.limit", json!(depth + DEPTH_LIMIT));
     }
     json!({"settings": settings, "mappings": mappings})
+}
+
+fn has_unknown_fields(kind: &Kind) -> bool {
+    let kind = kind.innermost();
+    *kind == Kind::Unknown
+        || kind
+            .fields()
+            .iter()
+            .any(|field| has_unknown_fields(&field.kind))
 }
 
 fn flatten(prefix: &str, nested: &Map<String, Json>, flat: &mut Map<String, Json>) {
@@ -144,6 +159,14 @@ impl Defaults {
                 merge_property(object, name, mapping);
             }
         }
+    }
+
+    /// Left to itself, the engine cuts 2.5 down to 2 in a field that it first saw as 1, and
+    /// rejects `[1, 2.5]`.
+    fn one_type_for_numbers(&mut self) -> Json {
+        let mapping = self.leaf(&Kind::Decimal, false);
+        let template = |detected| json!({format!("pg2search_{detected}"): {"match_mapping_type": detected, "mapping": mapping}});
+        json!([template("long"), template("double")])
     }
 
     fn left_to_template(&mut self, path: &str, kind: &Kind) -> bool {
