@@ -107,9 +107,10 @@ def markdown(results: Json) -> str:
     for name, suite in results.items():
         rows = rows_of(suite)
         measured = {case: row for case, row in rows.items() if "error" not in row}
+        flag = " --pgsync" if any("PGSync" in case for case in rows) else ""
         sections += [
             f"## {name}",
-            f"`scripts/bench {name} -n {suite['documents']}` on {suite['machine']}.",
+            f"`scripts/bench {name}{flag} -n {suite['documents']}` on {suite['machine']}.",
             race_table(measured) if name == "race" else plain_table(measured),
         ]
         failed = {case: row["error"] for case, row in rows.items() if "error" in row}
