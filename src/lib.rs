@@ -13,6 +13,7 @@ pub mod program;
 pub mod schema;
 pub mod search;
 pub mod settings;
+pub mod studio;
 pub mod sync;
 mod tls;
 pub mod transform;

@@ -177,6 +177,15 @@ pub enum Command {
         #[arg(long)]
         database: Option<String>,
     },
+    /// Edit the schema file in a browser, with a live preview
+    #[command(
+        after_help = "It prints an address to open, which works on this machine only. The file need not exist yet."
+    )]
+    Studio {
+        /// The page's port; any free one by default
+        #[arg(long, value_name = "PORT")]
+        http_port: Option<u16>,
+    },
     /// Ask the daemon at --listen whether it is healthy; for container health checks
     Health,
     /// Print the JSON Schema of schema.json, for completion in editors

@@ -173,6 +173,9 @@ async fn dispatch(
             .for_each(print);
         return Ok(true);
     }
+    if let Some(Command::Studio { http_port }) = arguments.command {
+        return run_studio(deployment, location, http_port.unwrap_or(0)).await;
+    }
     *source = location.read().await?;
     let file = &SchemaFile::parse(source.clone());
     let default = Command::Run {
@@ -230,7 +233,10 @@ async fn dispatch(
             print_problems(&file.source, &status.problems);
             Ok(status.problems.is_empty())
         }
-        Command::Health | Command::JsonSchema | Command::Completions { .. } => {
+        Command::Health
+        | Command::Studio { .. }
+        | Command::JsonSchema
+        | Command::Completions { .. } => {
             unreachable!("these need no schema file")
         }
     }
@@ -312,6 +318,24 @@ async fn run_bootstrap(
             );
         }
     }
+    Ok(true)
+}
+
+async fn run_studio(deployment: &Arc<Deployment>, location: &SchemaLocation, port: u16) -> Verdict {
+    let SchemaLocation::Path(path) = location else {
+        let problem = Problem::error("the studio edits a file, and cannot save to a URL");
+        return Err(problem
+            .fix("download the schema, and name it with -c")
+            .into());
+    };
+    let announce = |address: &str| {
+        tracing::info!(
+            "editing {}: open this address in a browser, and press Ctrl+C here to stop",
+            path.display()
+        );
+        print(address);
+    };
+    crate::studio::serve(deployment, path, port, process::stop_on_signal()?, announce).await?;
     Ok(true)
 }
 

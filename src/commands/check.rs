@@ -44,6 +44,9 @@ pub struct Outlook {
     pub database: String,
     /// Why it would be loaded; absent if it would carry on.
     pub load: Option<&'static str>,
+    /// Searches of its name find an index already.
+    #[serde(skip)]
+    pub exists: bool,
 }
 
 impl Findings {
@@ -188,6 +191,10 @@ async fn examine(
                 index: index.to_owned(),
                 database: assignment.database.clone(),
                 load: course.load_reason(),
+                exists: survey.standings[index]
+                    .indices
+                    .iter()
+                    .any(|found| found.is_searched_as(index)),
             });
         }
         members.extend(course.members);

@@ -1,6 +1,7 @@
 //! What each command does, apart from how it is asked for and how its result is shown.
 
 pub mod bootstrap;
+pub mod browse;
 pub mod check;
 mod leftovers;
 pub mod preview;

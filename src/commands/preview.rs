@@ -35,6 +35,11 @@ pub struct Preview {
 pub enum Rows<'a> {
     /// In key order, until every output has given so many documents.
     First(usize),
+    /// As `First`, but looking no further than so many rows.
+    FirstAmong {
+        documents: usize,
+        rows: usize,
+    },
     All,
     /// The rows of the documents with these ids.
     Ids(&'a [String]),
@@ -91,10 +96,10 @@ impl Preview {
         wanted: &[bool],
         mut show: impl FnMut(Shown) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let limit = if let Rows::First(limit) = rows {
-            limit
-        } else {
-            usize::MAX
+        let (limit, mut unread) = match rows {
+            Rows::First(limit) => (limit, usize::MAX),
+            Rows::FirstAmong { documents, rows } => (documents, rows),
+            Rows::All | Rows::Ids(_) => (usize::MAX, usize::MAX),
         };
         let mut left: Vec<usize> = wanted
             .iter()
@@ -105,7 +110,9 @@ impl Preview {
             Rows::Ids(ids) => Some(self.keys_of(ids)),
             _ => pages.next(&self.reader).await?,
         };
-        while let Some(keys) = page {
+        while let Some(mut keys) = page {
+            keys.truncate(unread);
+            unread -= keys.len();
             let mut keys = keys.into_iter();
             while keys.len() > 0 {
                 let wanted: Vec<bool> = left.iter().map(|left| *left > 0).collect();
@@ -134,7 +141,7 @@ impl Preview {
                 // Filters may let few rows through.
                 size = size.saturating_mul(4);
             }
-            page = if matches!(rows, Rows::Ids(_)) {
+            page = if unread == 0 || matches!(rows, Rows::Ids(_)) {
                 None
             } else {
                 pages.next(&self.reader).await?

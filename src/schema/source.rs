@@ -109,7 +109,7 @@ impl Source {
             .map(|parsed| parsed.value)
     }
 
-    pub(super) fn json(&self, problems: &mut Vec<Problem>) -> Option<Value> {
+    pub(crate) fn json(&self, problems: &mut Vec<Problem>) -> Option<Value> {
         self.checked_json(problems)
             .map_err(|problem| problems.push(problem))
             .ok()

@@ -38,3 +38,8 @@ const TRANSFORMS: &[step::Transform] = &[
     mapping::TRANSFORM,
     step::MOVE,
 ];
+
+/// The keys of `transform`, in the order in which they run.
+pub fn transform_names() -> impl Iterator<Item = &'static str> {
+    TRANSFORMS.iter().map(|transform| transform.name)
+}

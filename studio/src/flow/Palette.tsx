@@ -1,0 +1,31 @@
+import { addStep } from "./actions";
+import { KINDS } from "./kinds";
+import type { Flow } from "./useFlow";
+
+export const STEP_DRAG_TYPE = "application/x-pg2search-step";
+
+export function Palette({ flow }: { flow: Flow }) {
+  const addable = [...KINDS].filter(([, { start }]) => start !== undefined);
+  return (
+    <nav className="outline" aria-label="Steps to add">
+      <h2>Add a step</h2>
+      {addable.map(([kind, { title, icon: Icon }]) => (
+        <div key={kind} className="tree-row">
+          <button
+            type="button"
+            draggable
+            aria-label={`Add ${title}`}
+            onDragStart={(event) => event.dataTransfer.setData(STEP_DRAG_TYPE, kind)}
+            onClick={() => addStep(flow, kind)}
+          >
+            <Icon size={14} aria-hidden />
+            {title}
+          </button>
+        </div>
+      ))}
+      <p className="hint">
+        Select an arrow first to put the step on it. Right-click a step or an arrow for more.
+      </p>
+    </nav>
+  );
+}

@@ -1,0 +1,27 @@
+import { Handle, type Node, type NodeProps, Position } from "@xyflow/react";
+import type { Place } from "../json/value";
+import { isError, useProblems } from "../state/problems";
+import type { Box } from "./board";
+import { kindOf } from "./kinds";
+
+export type StepNode = Node<{ box: Box; summary: string; place: Place | null; loose: boolean }, "step">;
+
+// Every box has both connection points, so that a forbidden arrow can be tried and refused with its reason.
+export function StepBox({ data: { box, summary, place, loose } }: NodeProps<StepNode>) {
+  const { title, icon: Icon } = kindOf(box);
+  const error = useProblems(place, box.kind === "split").find(isError);
+  const role = ["input", "output", "split"].includes(box.kind) ? box.kind : "transformation";
+  return (
+    <div className={`step ${role}${loose ? " loose" : ""}${error ? " failing" : ""}`} title={error?.message}>
+      <Handle type="target" position={Position.Left} />
+      <span className="step-icon">
+        <Icon size={15} aria-hidden />
+      </span>
+      <div>
+        <strong>{title}</strong>
+        <small>{summary || "not set up"}</small>
+      </div>
+      <Handle type="source" position={Position.Right} />
+    </div>
+  );
+}

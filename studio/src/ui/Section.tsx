@@ -1,0 +1,45 @@
+import { Trash2 } from "lucide-react";
+import type { ReactNode } from "react";
+import { IconButton } from "./Button";
+
+interface SectionProps {
+  title: string;
+  about?: ReactNode;
+  actions?: ReactNode;
+  children?: ReactNode;
+}
+
+export function Section({ title, about, actions, children }: SectionProps) {
+  return (
+    <section className="section" aria-label={title}>
+      <header>
+        <div>
+          <h3>{title}</h3>
+          {about && <p className="hint">{about}</p>}
+        </div>
+        {actions}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Card({
+  title,
+  onRemove,
+  children,
+}: {
+  title: string;
+  onRemove: () => void;
+  children: ReactNode;
+}) {
+  return (
+    <section className="card" aria-label={title}>
+      <header>
+        <code>{title}</code>
+        <IconButton icon={Trash2} label={`Remove ${title}`} onClick={onRemove} />
+      </header>
+      {children}
+    </section>
+  );
+}

@@ -1,0 +1,67 @@
+// What a user does on the page.
+
+import { expect, type Locator, type Page } from "@playwright/test";
+
+type Scope = Page | Locator;
+
+export const button = (scope: Scope, name: string) => scope.getByRole("button", { name, exact: true });
+export const input = (scope: Scope, name: string) =>
+  scope.getByLabel(name, { exact: true }).and(scope.locator("input, select"));
+export const region = (scope: Scope, name: string) => scope.getByRole("region", { name, exact: true });
+export const dialog = (page: Page) => page.getByRole("dialog");
+export const openTab = (scope: Scope, name: string) => scope.getByRole("tab", { name, exact: true }).click();
+
+export async function pick(scope: Scope, label: string, choice: string): Promise<void> {
+  await input(scope, label).fill(choice);
+  await scope.getByRole("listbox").getByText(choice, { exact: true }).click();
+}
+
+export async function typeCode(page: Page, label: string, text: string): Promise<void> {
+  await page.getByRole("textbox", { name: label }).click();
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.insertText(text);
+}
+
+/** Waits until the documents shown in `scope` are these. */
+export function documentsIn(scope: Locator) {
+  return expect.poll(async () =>
+    (await scope.locator(".document pre").allTextContents()).map((text) => JSON.parse(text)),
+  );
+}
+
+export const preview = (page: Page) => documentsIn(region(page, "Preview"));
+
+export async function save(page: Page): Promise<void> {
+  await button(page, "Save").click();
+  await button(dialog(page), "Save").click();
+  await expect(dialog(page)).toBeHidden();
+}
+
+export async function saveAndRun(page: Page): Promise<void> {
+  await button(page, "Run").click();
+  await button(page, "Save and run").click();
+  await button(page, "Search the index").click({ timeout: 120_000 });
+}
+
+export const step = (page: Page, name: string) => page.getByRole("group", { name, exact: true });
+export const arrow = (page: Page, from: string, to: string) => step(page, `Arrow from ${from} to ${to}`);
+
+export async function dragArrow(page: Page, from: string, to: string): Promise<void> {
+  await step(page, from).locator(".source").hover();
+  await page.mouse.down();
+  await step(page, from).hover();
+  await step(page, to).hover();
+  await page.mouse.up();
+}
+
+/** By position, because a straight arrow has no height, which Playwright takes for being hidden. */
+export async function clickArrow(line: Locator, mouseButton: "left" | "right" = "left"): Promise<void> {
+  await expect(line).toBeAttached();
+  const { x, y } = await line.evaluate((element) => {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    return { x: left + width / 2, y: top + height / 2 };
+  });
+  await line.page().mouse.click(x, y, { button: mouseButton });
+}
+
+export const menuItem = (page: Page, name: string) => page.getByRole("menuitem", { name, exact: true });

@@ -1,0 +1,44 @@
+import pg from "pg";
+
+function required(name: string): string {
+  const value = process.env[name];
+  if (!value) throw new Error(`${name} is not set: run \`scripts/test --exec studio/check\``);
+  return value;
+}
+
+export const searchUrl = (): string => required("TEST_SEARCH_URL");
+
+export function postgresUrl(database?: string): URL {
+  const url = new URL(required("TEST_PG_URL"));
+  if (database) url.pathname = database;
+  return url;
+}
+
+export async function sql(database: string | undefined, text: string): Promise<Record<string, unknown>[]> {
+  const client = new pg.Client(postgresUrl(database).href);
+  await client.connect();
+  try {
+    return (await client.query(text)).rows;
+  } finally {
+    await client.end();
+  }
+}
+
+async function engine(path: string, method = "GET") {
+  const response = await fetch(new URL(path, searchUrl()), { method });
+  if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
+  return response.json();
+}
+
+/** An index's documents by id. */
+export async function indexed(index: string): Promise<Record<string, unknown>> {
+  const { hits } = await engine(`/${index}/_search?size=100`);
+  return Object.fromEntries(
+    hits.hits.map((hit: { _id: string; _source: unknown }) => [hit._id, hit._source]),
+  );
+}
+
+export async function removeIndices(prefix: string): Promise<void> {
+  for (const { index } of await engine(`/_cat/indices/${prefix}*?format=json`))
+    await engine(`/${index}`, "DELETE");
+}
