@@ -55,6 +55,8 @@ pub struct Relation {
     pub unlogged: bool,
     pub populated: bool,
     pub owned: bool,
+    /// Our role may refresh it, if it is a materialized view.
+    pub maintainable: bool,
     pub readable: bool,
     /// Row-level security would hide rows from our role.
     pub rows_hidden: bool,

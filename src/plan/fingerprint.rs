@@ -50,11 +50,16 @@ pub fn of(output: &FlowOutput, layout: &[String]) -> String {
 
 /// Covers what the stream does not show: a table replaced, attached, detached or published anew,
 /// a column rewritten, a view redefined, an enum label renamed.
-pub fn revision(plan: &Plan, catalog: &Catalog, publication: &str) -> String {
+pub fn revision(
+    plan: &Plan,
+    catalog: &Catalog,
+    publication: &str,
+    ignored: &BTreeSet<Oid>,
+) -> String {
     let (mut text, mut types) = (String::new(), BTreeSet::new());
     for relation in plan
         .relations
-        .iter()
+        .difference(ignored)
         .filter_map(|oid| catalog.relations.get(oid))
     {
         let published = relation

@@ -116,6 +116,7 @@ pub struct Trace {
 }
 
 pub struct Materialized {
+    pub oid: Oid,
     pub name: String,
     pub concurrently: bool,
 }
@@ -162,6 +163,7 @@ impl Plan {
             .iter()
             .filter(|relation| relation.kind == RelationKind::Materialized)
             .map(|view| Materialized {
+                oid: view.oid,
                 name: view.sql(),
                 concurrently: view.populated
                     && view
@@ -207,8 +209,13 @@ impl Plan {
     }
 
     /// Changes when documents may have changed although the stream showed no rows.
-    pub fn revision(&self, catalog: &Catalog, publication: &str) -> String {
-        fingerprint::revision(self, catalog, publication)
+    pub fn revision(
+        &self,
+        catalog: &Catalog,
+        publication: &str,
+        ignored: &BTreeSet<Oid>,
+    ) -> String {
+        fingerprint::revision(self, catalog, publication, ignored)
     }
 
     /// The statements that read documents, parents first, each with the path of its field.

@@ -179,7 +179,7 @@ fn watch_view<'a>(
         .collect();
     for materialized in stale_until_refreshed
         .iter()
-        .filter(|materialized| !materialized.owned)
+        .filter(|materialized| !materialized.maintainable)
     {
         let problem = Problem::error(format!(
             "this role cannot refresh the materialized view {materialized}"

@@ -225,3 +225,31 @@ pub async fn signature(control: &Control, catalog: &Catalog) -> Result<String, E
         .await?;
     Ok(rows.first().map(|row| row.get(0)).unwrap_or_default())
 }
+
+/// The partitions in `catalog` that have no pages, and so have never held a row.
+pub async fn empty_partitions(
+    control: &Control,
+    catalog: &Catalog,
+) -> Result<BTreeSet<Oid>, Error> {
+    let children = catalog
+        .relations
+        .values()
+        .flat_map(|relation| &relation.children);
+    let candidates: Vec<Oid> = children
+        .copied()
+        .filter(|oid| catalog.row_estimates.get(oid) == Some(&0))
+        .collect();
+    if candidates.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    match control
+        .rows(
+            "SELECT oid FROM unnest($1::oid[]) oid WHERE pg_relation_size(oid) = 0",
+            &[&candidates],
+        )
+        .await
+    {
+        Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Ok(BTreeSet::new()),
+        rows => Ok(rows?.iter().map(|row| row.get(0)).collect()),
+    }
+}

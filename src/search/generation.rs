@@ -18,8 +18,7 @@ const REFRESH: &str = "index.refresh_interval";
 /// How long a delete outranks an older write that is held up inside the engine.
 const TOMBSTONE_LIFE: &str = "5m";
 const SLOW: Duration = Duration::from_secs(120);
-/// Names go in the request line, which the engines limit to 4 kB.
-const NAMES_A_REQUEST: usize = 5;
+const IDENTITY_SETTINGS: &str = "index.uuid,index.history.uuid";
 
 /// What marks an index as ours, under `_meta.pg2search`. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +40,7 @@ pub struct Label {
 #[derive(Clone, Debug)]
 pub struct Index {
     pub name: String,
+    /// Changes when it is made anew, or a snapshot is restored over it.
     pub uuid: String,
     /// Absent if we did not make it.
     pub label: Option<Label>,
@@ -74,7 +74,7 @@ impl Index {
         let source = &about["mappings"]["_source"];
         Ok(Index {
             name: name.to_owned(),
-            uuid: setting("index.uuid").unwrap_or_default().to_owned(),
+            uuid: identity(&about["settings"]),
             label: Label::deserialize(mark)
                 .ok()
                 .filter(|label| label.generation == name),
@@ -142,32 +142,83 @@ pub async fn describe(cluster: &Cluster, names: &str) -> Result<Vec<Index>, Erro
         .collect()
 }
 
+fn identity(settings: &Value) -> String {
+    IDENTITY_SETTINGS
+        .split(',')
+        .filter_map(|key| settings[key].as_str())
+        .collect()
+}
+
 /// The aliases of those of these indices that exist.
 pub async fn aliases(
     cluster: &Cluster,
     names: &[&str],
 ) -> Result<BTreeMap<String, Vec<String>>, Error> {
+    let read = |about: &Value| {
+        about["aliases"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(alias, _)| alias.clone())
+            .collect()
+    };
+    of_each(
+        cluster,
+        names,
+        |some| Request::new(Method::Get, &[some, "_alias"]),
+        read,
+    )
+    .await
+}
+
+/// The [`Index::uuid`] of those of these indices that exist.
+pub async fn identities(
+    cluster: &Cluster,
+    names: &[&str],
+) -> Result<BTreeMap<String, String>, Error> {
+    let request = |some: &str| {
+        Request::new(Method::Get, &[some, "_settings", IDENTITY_SETTINGS])
+            .query("flat_settings", "true")
+    };
+    of_each(cluster, names, request, |about| {
+        identity(&about["settings"])
+    })
+    .await
+}
+
+async fn of_each<T>(
+    cluster: &Cluster,
+    names: &[&str],
+    request: impl Fn(&str) -> Request,
+    read: impl Fn(&Value) -> T,
+) -> Result<BTreeMap<String, T>, Error> {
     let mut found = BTreeMap::new();
-    for some in names.chunks(NAMES_A_REQUEST) {
+    for some in names.chunk_by(fits_one_request()) {
         let answer = cluster
-            .if_found(
-                Request::new(Method::Get, &[&some.join(","), "_alias"])
-                    .query("ignore_unavailable", "true"),
-            )
+            .if_found(request(&some.join(",")).query("ignore_unavailable", "true"))
             .await?;
-        for (name, about) in answer.iter().filter_map(Value::as_object).flatten() {
-            found.insert(
-                name.clone(),
-                about["aliases"]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(|(alias, _)| alias.clone())
-                    .collect(),
-            );
-        }
+        found.extend(
+            answer
+                .iter()
+                .filter_map(Value::as_object)
+                .flatten()
+                .map(|(name, about)| (name.clone(), read(about))),
+        );
     }
     Ok(found)
+}
+
+/// Names go in the request line, which the engines limit to 4 kB; escaping can triple them.
+fn fits_one_request() -> impl FnMut(&&str, &&str) -> bool {
+    let mut length = 0;
+    move |last, _| {
+        length = if length + last.len() < 900 {
+            length + last.len() + 1
+        } else {
+            0
+        };
+        length > 0
+    }
 }
 
 /// Creates a generation, set up for loading, from the `body` that the user's definition gives.

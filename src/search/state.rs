@@ -29,6 +29,8 @@ pub struct Record {
     pub publication: Option<u32>,
     /// Covers what can change documents without showing in the stream.
     pub revision: String,
+    /// The highest oid among the relations that `revision` covers.
+    pub newest_relation: u32,
     pub position: Lsn,
     /// The end of the last commit that changed a followed table.
     pub last_change: Lsn,

@@ -19,6 +19,8 @@ SELECT json_build_object(
     'oid', c.oid::int8, 'schema', n.nspname, 'name', c.relname, 'kind', c.relkind,
     'identity', c.relreplident, 'unlogged', c.relpersistence = 'u', 'populated', c.relispopulated,
     'owned', pg_has_role(c.relowner, 'USAGE'),
+    'maintainable', CASE WHEN current_setting('server_version_num')::int >= 170000
+                         THEN has_table_privilege(c.oid, 'MAINTAIN') ELSE pg_has_role(c.relowner, 'USAGE') END,
     'readable', has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
     'rows_hidden', row_security_active(c.oid),
     'children', ARRAY(SELECT child::int8 FROM edge WHERE parent = c.oid AND inherits ORDER BY 1),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::continuity::{self, Continuity};
 use super::survey::{Assignment, Outline, Standing, Survey};
+use crate::plan::catalog::Oid;
 use crate::plan::{Plan, definition_hash, hash};
 use crate::problem::Problem;
 use crate::search::generation::{self, Index};
@@ -234,13 +235,21 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn revision(&self, plan: &Plan, output: usize) -> String {
-        let published = &self.survey.publication;
+    /// Leaves out the empty partitions that are newer than `newest`: making one changes no document.
+    fn revision(&self, plan: &Plan, output: usize, newest: Oid) -> String {
+        let (published, ignored) = (
+            &self.survey.publication,
+            self.survey
+                .empty_partitions
+                .iter()
+                .copied()
+                .filter(|oid| *oid > newest)
+                .collect(),
+        );
+        let of_tables = plan.revision(&self.survey.catalog, &published.name, &ignored);
         hash(&format!(
-            "{} {} {:?}",
-            plan.fingerprints[output],
-            plan.revision(&self.survey.catalog, &published.name),
-            published.revision
+            "{} {of_tables} {:?}",
+            plan.fingerprints[output], published.revision
         ))
     }
 
@@ -249,7 +258,8 @@ impl<'a> Judge<'a> {
             fingerprint: plan.fingerprints[output].clone(),
             origin: self.survey.facts.origin.clone(),
             publication: self.survey.publication.oid,
-            revision: self.revision(plan, output),
+            revision: self.revision(plan, output, Oid::MAX),
+            newest_relation: plan.relations.last().copied().unwrap_or_default(),
             position: self.survey.facts.resumes_at().unwrap_or_default(),
             ..Record::default()
         }
@@ -305,7 +315,7 @@ impl<'a> Judge<'a> {
             },
             Some(stored) => {
                 let may_differ = continuity == Continuity::Doubtful
-                    || stored.revision != blank.revision
+                    || stored.revision != self.revision(plan, output, stored.newest_relation)
                     || stored.needs_reconcile;
                 let (origin, stored) = (blank.origin, stored.clone());
                 match part {
@@ -319,6 +329,7 @@ impl<'a> Judge<'a> {
                     _ => Record {
                         origin,
                         revision: blank.revision,
+                        newest_relation: blank.newest_relation,
                         needs_reconcile: may_differ,
                         ..stored
                     },

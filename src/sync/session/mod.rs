@@ -70,6 +70,8 @@ pub struct Supervisor {
     /// Our last replication backend, which may outlive its socket.
     backend: Option<i32>,
     is_slot_stuck: bool,
+    /// Those of the last session.
+    warnings: Option<Vec<String>>,
     /// It has been active or a standby, so its settings are right and a daemon no longer exits.
     has_started: bool,
 }
@@ -94,6 +96,7 @@ impl Supervisor {
             refusals: duty::Refusals::default(),
             backend: None,
             is_slot_stuck: false,
+            warnings: None,
             has_started: false,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::checkpoint::Checkpoints;
 use super::course::{Course, Orders, Part};
@@ -14,7 +14,7 @@ use super::duty::Duty;
 use super::survey::Survey;
 use super::{Goal, Supervisor, is_meant_for, targets, watch};
 use crate::postgres::{self, Lsn, Stream};
-use crate::problem::Problem;
+use crate::problem::{Problem, Severity};
 use crate::search::Cluster;
 use crate::search::state::{self, Ask, Mailbox};
 use crate::sync::feed::Feed;
@@ -22,9 +22,10 @@ use crate::sync::monitor::Role;
 use crate::sync::shared::Shared;
 use crate::sync::{Error, stream, whole};
 
-/// How long a stop waits for writes in flight, and then for the last checkpoint.
-const DRAIN: Duration = Duration::from_secs(15);
-const LAST_CHECKPOINT: Duration = Duration::from_secs(5);
+/// How long a stop waits for writes in flight, and then for the last checkpoint. Together
+/// they stay within the ten seconds that Docker allows.
+const DRAIN: Duration = Duration::from_secs(6);
+const LAST_CHECKPOINT: Duration = Duration::from_secs(2);
 /// An index that the engine would not create is tried again this often.
 const CREATION_RETRY: Duration = Duration::from_secs(60);
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -300,6 +301,24 @@ impl Supervisor {
     }
 
     fn announce(&mut self, survey: &Survey, courses: &[(Course, Option<Ask>)]) {
+        let problems = survey
+            .plans
+            .iter()
+            .take(self.assignment.entries.len())
+            .flat_map(|planned| &planned.problems);
+        let warnings: Vec<String> = problems
+            .filter(|problem| problem.severity == Severity::Warning)
+            .map(Problem::to_string)
+            .collect();
+        // Those of the first session were shown by the check before it.
+        let known = self
+            .warnings
+            .replace(warnings.clone())
+            .unwrap_or_else(|| warnings.clone());
+        warnings
+            .iter()
+            .filter(|warning| !known.contains(warning))
+            .for_each(|warning| warn!("{warning}"));
         let gauges = self.gauges();
         let mut readings = gauges.lock();
         readings

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use crate::plan::catalog::Catalog;
+use crate::plan::catalog::{Catalog, Oid};
 use crate::plan::publishing::{self, Publication};
 use crate::plan::{Plan, definition_hash};
 use crate::postgres::catalog::{self, Planned};
@@ -171,6 +171,7 @@ pub struct Survey {
     pub facts: Facts,
     pub publication: Publication,
     pub catalog: Catalog,
+    pub empty_partitions: BTreeSet<Oid>,
     /// The assignment's entries, and after them the former entries of live generations.
     pub entries: Vec<Entry>,
     /// By entry. There is a plan only where it can be followed safely.
@@ -213,6 +214,7 @@ impl Survey {
         let mut survey = Survey {
             facts,
             publication,
+            empty_partitions: catalog::empty_partitions(control, &resolved.catalog).await?,
             catalog: resolved.catalog,
             entries,
             plans: resolved.plans,

@@ -112,11 +112,12 @@ impl Engine {
             .iter()
             .map(|target| &target.generation.index.name)
             .chain(hidden.iter().map(|(name, _)| name));
-        let found = generation::aliases(
-            &self.shared.cluster,
-            &names.map(String::as_str).collect::<Vec<_>>(),
-        )
-        .await?;
+        let (cluster, names): (_, Vec<&str>) =
+            (&self.shared.cluster, names.map(String::as_str).collect());
+        let (found, identities) = tokio::try_join!(
+            generation::aliases(cluster, &names),
+            generation::identities(cluster, &names)
+        )?;
         let has = |index: &str, alias: &str| {
             index == alias
                 || found
@@ -125,9 +126,12 @@ impl Engine {
         };
         let lost_target = targets.iter().find(|target| {
             let name = &target.generation.index.name;
-            !found
+            identities
                 .get(name)
-                .is_some_and(|aliases| target.has_write_alias_among(aliases))
+                .is_some_and(|uuid| *uuid != target.generation.index.uuid)
+                || !found
+                    .get(name)
+                    .is_some_and(|aliases| target.has_write_alias_among(aliases))
                 || (target.is_searched.load(Ordering::Relaxed) && !has(name, target.index_name()))
         });
         let lost_hidden = hidden
@@ -139,7 +143,7 @@ impl Engine {
             .or(lost_hidden)
         {
             Some(index) => Err(Error::Outdated(format!(
-                "the index {index:?}, or an alias of it, is gone"
+                "the index {index:?}, or an alias of it, is gone or replaced"
             ))),
             None => Ok(()),
         }

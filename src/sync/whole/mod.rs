@@ -7,6 +7,7 @@ pub mod strays;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio_postgres::error::SqlState;
 use tracing::{debug, info, warn};
 
 use super::Error;
@@ -14,8 +15,9 @@ use super::compare::Mode;
 use super::feed::Feed;
 use super::shared::{Backoff, Shared};
 use crate::plan::catalog::Oid;
+use crate::postgres;
 use crate::postgres::facts::Facts;
-use crate::postgres::{self, waits};
+use crate::postgres::waits::{self, Holders, Wait};
 pub(super) use batches::Batches;
 pub use batches::Pages;
 
@@ -90,13 +92,23 @@ async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
             "SET LOCAL lock_timeout = '200ms'; SET LOCAL synchronous_commit = local; REFRESH MATERIALIZED VIEW{concurrently} {}",
             view.name
         );
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut wait) = (Backoff::default(), Wait::default());
         while let Err(error) = connection.batch_execute(&sql).await {
             let error = postgres::Error::from(error).during(format!("refreshing {}", view.name));
             if connection.is_closed() {
                 return Err(error.into());
             }
-            backoff.after(error.into(), shared).await?;
+            if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) {
+                let why = format!(
+                    "to release its lock, so that {} can be refreshed",
+                    view.name
+                );
+                wait.pause(&shared.control, Holders::Using(&[view.oid]), &why)
+                    .await?;
+                backoff.pause().await;
+            } else {
+                backoff.after(error.into(), shared).await?;
+            }
         }
     }
     Ok(())
