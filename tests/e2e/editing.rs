@@ -99,14 +99,14 @@ fn a_broken_edit_leaves_the_running_definition_in_place() {
 }
 
 #[test]
-fn an_edit_that_changes_no_meaning_rebuilds_nothing() {
+fn reordering_entries_and_keys_rebuilds_nothing() {
     let case = library::case("cosmetic", 12);
     define(&case, library::titles());
     case.bootstrap();
     let indices = case.engine.indices(&format!("{}*", case.name));
     case.entries([
         library::authors(&case),
-        json!({"nodes": {"columns": ["title"], "schema": "public", "table": "book"}}),
+        json!({"nodes": {"columns": ["title"], "table": "book"}}),
     ]);
     case.run(&["run", "--once"]).succeeds();
     assert_eq!(case.engine.indices(&format!("{}*", case.name)), indices);

@@ -173,6 +173,46 @@ fn partitions_created_attached_detached_and_dropped_show() {
     daemon.stop();
 }
 
+/// Each of these ends with the catalog looking as it did, and with rows that the stream never showed.
+fn shows_though_undone(label: &str, change: &str) {
+    let case = Case::new(label);
+    case.sql(
+        "CREATE TABLE book (id int PRIMARY KEY, title text) PARTITION BY RANGE (id);
+         CREATE TABLE low PARTITION OF book FOR VALUES FROM (0) TO (10);
+         INSERT INTO book VALUES (1, 'a'), (2, 'b')",
+    );
+    case.nodes(json!({"table": "book"}));
+    case.bootstrap();
+    case.psql(&change.replace("SLOT", &case.slot()));
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now(WHOLE_BOOKS);
+}
+
+#[test]
+fn a_partition_changed_while_detached_shows() {
+    shows_though_undone(
+        "reattached",
+        "ALTER TABLE book DETACH PARTITION low; UPDATE low SET title = 'c';
+         ALTER TABLE book ATTACH PARTITION low FOR VALUES FROM (0) TO (10)",
+    );
+}
+
+#[test]
+fn a_partition_loaded_while_unlogged_shows() {
+    shows_though_undone(
+        "relogged",
+        "ALTER TABLE low SET UNLOGGED; INSERT INTO book VALUES (3, 'c'); ALTER TABLE low SET LOGGED",
+    );
+}
+
+#[test]
+fn a_table_changed_while_unpublished_shows() {
+    shows_though_undone(
+        "republished",
+        "ALTER PUBLICATION SLOT DROP TABLE book; UPDATE book SET title = 'c'; ALTER PUBLICATION SLOT ADD TABLE book",
+    );
+}
+
 #[test]
 fn a_replica_identity_changed_under_us_loses_no_move() {
     let case = library::case("identity", 12);

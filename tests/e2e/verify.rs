@@ -74,7 +74,10 @@ fn repair_mends_hand_edits_with_and_without_a_daemon() {
         proxy.take_requests();
         case.run(&["verify", "--repair"]).succeeds();
         case.expect_now(BOOKS);
-        for item in proxy.take_requests().iter().flat_map(Request::items) {
+        let requests = proxy.take_requests();
+        // An update is the product's guard against making an index, and changes nothing.
+        let items = requests.iter().flat_map(Request::items);
+        for item in items.filter(|item| item.operation != "update") {
             assert!(
                 ["3", "5", "999", "not-a-number"].contains(&&*item.id),
                 "{} was not drift",

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use serde_json::json;
+
 use crate::support::library::{self, BOOKS, TITLES};
 use crate::support::*;
 
@@ -214,4 +216,36 @@ fn a_rebuild_survives_a_crash_after_each_of_its_requests() {
         case.wait_for_index_count(1);
     }
     searcher.finish();
+}
+
+#[test]
+fn a_large_transaction_or_fan_out_is_not_confirmed_half_done() {
+    let case = Case::new("half_done");
+    case.sql(
+        "CREATE TABLE author (id int PRIMARY KEY, name text);
+         CREATE TABLE book (id int PRIMARY KEY, price int, author_id int REFERENCES author);
+         INSERT INTO author VALUES (1, 'prolific'); INSERT INTO book SELECT n, 0, 1 FROM generate_series(1, 5000) n",
+    );
+    let author = json!({"table": "author", "columns": ["name"], "relationship": {"type": "one_to_one", "variant": "scalar"}});
+    case.nodes(json!({"table": "book", "columns": ["price"], "children": [author]}));
+    let books =
+        "SELECT book.id, jsonb_build_object('price', price, 'author', name) FROM book, author";
+    let proxy = case.proxy_engine();
+    case.bootstrap();
+    for change in [
+        "UPDATE author SET name = 'renamed'",
+        "UPDATE book SET price = 1",
+    ] {
+        let daemon = case.daemon();
+        let gate = proxy.hold(Point::BeforeEngine, |request| {
+            request.is_bulk() && request.mentions(r#""4321""#)
+        });
+        case.sql(change);
+        gate.wait();
+        case.wait_for_reports_after("0/0", 3);
+        daemon.kill();
+        drop(gate);
+        case.run(&["run", "--once"]).succeeds();
+        case.expect_now(books);
+    }
 }

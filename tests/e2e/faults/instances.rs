@@ -1,5 +1,7 @@
 //! More than one process for one database.
 
+use serde_json::json;
+
 use crate::support::library::{self, AUTHORS, BOOKS};
 use crate::support::*;
 
@@ -83,10 +85,14 @@ fn another_deployment_is_told_to_pick_its_own_name() {
     let books = case.daemon();
     case.expect(BOOKS);
 
-    case.entries([library::authors(&case)]);
-    case.run(&["run"]).fails().says("--name");
-    case.run(&["bootstrap"]).fails().says("--name");
-    let authors = case.start(&["run", "--name", "authors"]);
+    let entry = json!({"database": case.name, "index": case.named("authors"), "nodes": {"table": "author"}});
+    case.write("authors.json", json!([entry]).to_string());
+    for command in ["run", "bootstrap"] {
+        case.run_exactly(&[command, "-c", "authors.json"])
+            .fails()
+            .says("--name");
+    }
+    let authors = Daemon::spawn(case.command(&["run", "--name", "authors", "-c", "authors.json"]));
     case.expect_in(&case.named("authors"), AUTHORS);
     library::change_everything(&case);
     case.expect_in(&case.named("authors"), AUTHORS);

@@ -34,6 +34,24 @@ fn a_dropped_slot() {
 }
 
 #[test]
+fn a_slot_that_someone_made_anew_or_moved_on() {
+    let case = library::case("moved_slot", 12);
+    case.bootstrap();
+    let slot = case.slot();
+    for damage in [
+        format!(
+            "SELECT pg_drop_replication_slot('{slot}'), pg_create_logical_replication_slot('{slot}', 'pgoutput')"
+        ),
+        format!("SELECT pg_replication_slot_advance('{slot}', pg_current_wal_lsn())"),
+    ] {
+        library::change_everything(&case);
+        eventually("the slot is free", || case.db.try_rows(&damage));
+        case.run(&["run", "--once"]).succeeds();
+        case.expect_now(BOOKS);
+    }
+}
+
+#[test]
 fn a_dropped_publication() {
     recovers_from("publication", |case| {
         case.sql(&format!("DROP PUBLICATION {}", case.slot()))

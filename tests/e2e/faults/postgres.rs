@@ -23,6 +23,28 @@ fn restarts_and_crashes_are_ridden_out_without_a_reload() {
 }
 
 #[test]
+fn an_asynchronous_commit_that_a_crash_undoes_leaves_the_index() {
+    let server = PrivatePostgres::start(&["wal_writer_delay = 10s", "autovacuum = off"]);
+    let case = library::stock(server.case("undone"), 12);
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+
+    // The first change has the document read again and again, so that it picks up the second.
+    let outage = proxy.refuse(503, |request| {
+        request.is_bulk() && !request.mentions("doomed")
+    });
+    case.sql("UPDATE book SET price = 0 WHERE id = 1");
+    outage.wait_for_hits(1);
+    case.sql("SET synchronous_commit = off; UPDATE book SET title = 'doomed' WHERE id = 1");
+    case.expect(BOOKS);
+    drop(outage);
+    server.restart("immediate");
+    case.expect(BOOKS);
+    daemon.stop();
+}
+
+#[test]
 fn a_fast_shutdown_does_not_wait_for_our_backlog() {
     let server = PrivatePostgres::start(&[]);
     let case = library::stock(server.case("shutdown"), 12);
