@@ -5,8 +5,9 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
+use super::Engine;
 use super::servers::{ServerFolder, free_port, script_function};
-use super::{Engine, eventually};
+use super::wait::{patience, within};
 
 const JAVA_OPTIONS: &str =
     "-Xms384m -Xmx384m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-AlwaysPreTouch";
@@ -74,6 +75,8 @@ impl PrivateSearch {
             format!("-Ehttp.port={}", node.http_port),
             format!("-Etransport.port={}", node.transport_port),
             format!("-Ediscovery.seed_hosts=127.0.0.1:{manager}"),
+            // Its log is shown when a test fails, so keep the start-up chatter out of it.
+            "-Elogger.org.opensearch.transport.grpc=warn".to_owned(),
             "-Ecluster.initial_cluster_manager_nodes=node0".to_owned(),
         ]);
         command
@@ -95,7 +98,7 @@ impl PrivateSearch {
         for number in 0..count {
             let engine = Engine::new(&self.url(number));
             let process = self.nodes[number].process.as_mut().unwrap();
-            eventually("the private cluster is up", || {
+            within(5 * patience(), "the private cluster is up", || {
                 assert!(
                     process.try_wait().unwrap().is_none(),
                     "node {number} exited"

@@ -15,7 +15,12 @@ pub fn patience() -> Duration {
 
 /// Repeats `attempt` until it succeeds; at the deadline, fails with `what` and the last error.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Result<T, String>) -> T {
+    within(patience(), what, attempt)
+}
+
+#[track_caller]
+pub fn within<T>(limit: Duration, what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let started = Instant::now();
     loop {
         let last = match attempt() {
@@ -23,7 +28,7 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>)
             Err(last) => last,
         };
         let waited = started.elapsed();
-        assert!(waited < patience(), "never happened: {what}\n{last}");
+        assert!(waited < limit, "never happened: {what}\n{last}");
         thread::sleep((waited / 8).clamp(Duration::from_millis(20), Duration::from_millis(500)));
     }
 }
