@@ -31,6 +31,7 @@ fi
 : "${POSTGRES_VERSION:=17}" "${POSTGRES_EXTENSIONS=pgvector postgis}" "${OPENSEARCH_VERSION:=3.5.0}"
 postgres_prefix=$SERVERS_CACHE/postgresql-$POSTGRES_VERSION
 search_prefix=$SERVERS_CACHE/opensearch-$OPENSEARCH_VERSION
+pgsync_prefix=$SERVERS_CACHE/pgsync
 search_pid=
 
 # conda_install PREFIX PACKAGE…: does nothing when PREFIX already has those packages.
@@ -65,6 +66,18 @@ search_install() {
     if [[ $OPENSEARCH_VERSION == 2* ]]; then packages+=(openjdk=21); fi
     conda_install "$search_prefix" "${packages[@]}" &&
         (umask 022 && mkdir -p "$search_prefix/libexec/opensearch/plugins")
+}
+
+# The real PGSync, for the test that takes over its index.
+pgsync_install() {
+    [ ! -x "$pgsync_prefix/bin/pgsync" ] || return 0
+    conda_install "$pgsync_prefix" python=3.12 pip &&
+        "$pgsync_prefix/bin/pip" install --quiet --root-user-action=ignore 'pgsync==7.3.*' >&2
+}
+
+# pgsync_program [ARG]…: runs it with no settings but those of ./.env.
+pgsync_program() {
+    env -i "PATH=$PATH" "$pgsync_prefix/bin/pgsync" "$@"
 }
 
 # Prints the path of a new folder that the servers can write to, inside the scratch folder if there is one.

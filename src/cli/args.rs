@@ -104,6 +104,12 @@ pub struct PgsyncFlags {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Write a schema file from a table and its foreign keys
+    #[command(
+        after_help = "It never writes over a file. Columns that look secret are left out, and named.\n\n\
+        Examples:\n  pg2search init book\n  pg2search init sales.invoice --depth 2 --like expected.json -c invoices.json"
+    )]
+    Init(InitOptions),
     /// Set up and load what is missing, then follow changes
     #[command(
         after_help = "SIGTERM finishes what is in flight and exits. SIGHUP reads the schema file again.\n\n\
@@ -137,6 +143,9 @@ pub enum Command {
         /// Print the set-up that is missing, for a DBA to run
         #[arg(long, conflicts_with = "json")]
         sql: bool,
+        /// The role to grant to, if pg2search will run as another than it connects as now
+        #[arg(long, requires = "sql")]
+        role: Option<String>,
         /// Print the findings as JSON
         #[arg(long)]
         json: bool,
@@ -195,6 +204,24 @@ pub enum Command {
         after_help = "Example:\n  pg2search completions bash > /etc/bash_completion.d/pg2search"
     )]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub struct InitOptions {
+    /// The table or view whose rows become documents, as TABLE or SCHEMA.TABLE
+    pub table: String,
+    /// How many levels of related tables to nest
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(..=8))]
+    pub depth: u8,
+    /// Shape documents like the JSON document in this file
+    #[arg(long, value_name = "FILE")]
+    pub like: Option<PathBuf>,
+    /// The index's name [default: the table's]
+    #[arg(long)]
+    pub index: Option<String>,
+    /// The table's database [default: the one in PG_URL]
+    #[arg(long)]
+    pub database: Option<String>,
 }
 
 #[derive(Debug, Args)]

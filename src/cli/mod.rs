@@ -1,6 +1,7 @@
 //! The program: reads its arguments and settings, runs one command, and shows the result.
 
 mod args;
+mod init;
 mod listener;
 mod metrics;
 mod preview;
@@ -8,12 +9,12 @@ mod process;
 mod progress;
 mod report;
 mod terminal;
+mod usage;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches};
+use clap::CommandFactory;
 
 use crate::commands::check::{self, Purpose};
 use crate::commands::run::{self, Daemon};
@@ -45,8 +46,8 @@ pub fn main() -> ExitCode {
     if let Err(problem) = settings::load_dotenv() {
         return fail(&[problem], ExitCode::FAILURE);
     }
-    let mut arguments = parse();
-    if let Some(problem) = lacking_mode(&arguments) {
+    let mut arguments = usage::parse();
+    if let Some(problem) = usage::lacking_mode(&arguments) {
         return fail(&[problem], BAD_USAGE.into());
     }
     match arguments.command {
@@ -59,7 +60,10 @@ pub fn main() -> ExitCode {
         _ => {
             let settings = match Settings::load(&arguments.flags) {
                 Ok(settings) => settings,
-                Err(problems) => return fail(&problems, ExitCode::FAILURE),
+                Err(problems) => {
+                    terminal::start_logging(usage::log_format(&arguments), false);
+                    return fail(&problems, ExitCode::FAILURE);
+                }
             };
             terminal::start_logging(settings.log_format, arguments.verbose);
             return match tokio::runtime::Runtime::new() {
@@ -76,51 +80,6 @@ pub fn main() -> ExitCode {
         }
     }
     ExitCode::SUCCESS
-}
-
-fn parse() -> Arguments {
-    // -h is PGSync's host, but with nothing after it people mean help.
-    let mut words: Vec<_> = std::env::args_os().collect();
-    if let Some(last) = words.last_mut().filter(|last| *last == "-h") {
-        *last = "--help".into();
-    }
-    let matches = Arguments::command().get_matches_from(words);
-    let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let is_from = |name, source| matches.value_source(name) == Some(source);
-    if is_from("config", ValueSource::CommandLine)
-        && is_from("schema_url", ValueSource::EnvVariable)
-    {
-        arguments.schema_url = None;
-    }
-    arguments.schema_url.take_if(|url| url.is_empty());
-    arguments
-}
-
-fn lacking_mode(arguments: &Arguments) -> Option<Problem> {
-    let flags = &arguments.pgsync;
-    let (mode, instead) = if flags.polling {
-        (
-            "--polling",
-            "use `pg2search run`, which follows the WAL, or run `pg2search run --once` on a timer",
-        )
-    } else if flags.producer || flags.consumer {
-        (
-            "--producer or --consumer",
-            "one `pg2search run` does both without Redis, and a second one waits as a standby",
-        )
-    } else if flags
-        .s3_schema_url
-        .as_ref()
-        .is_some_and(|url| !url.is_empty())
-    {
-        (
-            "--s3_schema_url",
-            "download the file and pass -c, or pass a presigned URL as --schema_url",
-        )
-    } else {
-        return None;
-    };
-    Some(Problem::error(format!("pg2search has no {mode}")).fix(instead))
 }
 
 async fn execute(arguments: &mut Arguments, settings: Settings) -> ExitCode {
@@ -176,7 +135,16 @@ async fn dispatch(
     if let Some(Command::Studio { http_port }) = arguments.command {
         return run_studio(deployment, location, http_port.unwrap_or(0)).await;
     }
-    *source = location.read().await?;
+    if let Some(Command::Init(options)) = &arguments.command {
+        return init::init(deployment, options, &arguments.config).await;
+    }
+    *source = match (location.read().await, &arguments.command) {
+        (Err(problem), Some(Command::Check { json: true, .. })) => {
+            report::check(source, &check::Findings::of(problem), true);
+            return Ok(false);
+        }
+        (read, _) => read?,
+    };
     let file = &SchemaFile::parse(source.clone());
     let default = Command::Run {
         once: !arguments.pgsync.daemon,
@@ -207,8 +175,10 @@ async fn dispatch(
             }
             Ok(true)
         }
-        Command::Check { sql: true, .. } => {
-            print(check::setup_script(deployment, file).await?.trim_end());
+        Command::Check {
+            sql: true, role, ..
+        } => {
+            print(crate::commands::setup_script(deployment, file, role.as_deref()).await?);
             Ok(true)
         }
         Command::Check { json, .. } => {
@@ -235,6 +205,7 @@ async fn dispatch(
         }
         Command::Health
         | Command::Studio { .. }
+        | Command::Init(_)
         | Command::JsonSchema
         | Command::Completions { .. } => {
             unreachable!("these need no schema file")

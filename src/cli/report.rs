@@ -42,8 +42,9 @@ pub fn check(source: &Source, findings: &Findings, json: bool) {
     for outlook in &findings.indices {
         match outlook.load {
             Some(why) => print(format!(
-                "{}: to be built or rebuilt, because {why}",
-                outlook.index
+                "{}: will be {}, because {why}",
+                outlook.index,
+                if outlook.exists { "rebuilt" } else { "built" }
             )),
             None => print(format!("{}: up to date with its definition", outlook.index)),
         }

@@ -94,7 +94,8 @@ pub fn print_problems(source: &Source, problems: &[Problem]) {
         let file = line.map(|_| source.name.as_str());
         match problem.severity {
             Severity::Error => tracing::error!(file, line, "{problem}"),
-            _ => tracing::warn!(file, line, "{problem}"),
+            Severity::Warning => tracing::warn!(file, line, "{problem}"),
+            Severity::Note => tracing::info!(file, line, "{problem}"),
         }
     }
 }

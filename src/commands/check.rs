@@ -5,10 +5,7 @@ use postgres_protocol::escape::escape_identifier;
 use serde::Serialize;
 
 use super::{SchemaFile, leftovers};
-use crate::plan::publishing;
-use crate::postgres::catalog;
 use crate::postgres::control::Control;
-use crate::postgres::setup;
 use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
 use crate::search::state::{Ask, Work};
@@ -50,6 +47,13 @@ pub struct Outlook {
 }
 
 impl Findings {
+    pub fn of(problem: Problem) -> Findings {
+        Findings {
+            problems: vec![problem],
+            ..Findings::default()
+        }
+    }
+
     pub fn has_errors(&self) -> bool {
         any_error(&self.problems)
     }
@@ -158,6 +162,10 @@ async fn examine(
     if purpose == Purpose::Report {
         problems.extend(leftovers::of_pgsync(control).await?);
     }
+    // The planner does not know who we are, and a fix should be ready to paste.
+    for fix in problems.iter_mut().flat_map(|problem| &mut problem.fix) {
+        *fix = fix.replace("<role>", &escape_identifier(&survey.facts.role));
+    }
     findings.add(problems, false);
     let Some(cluster) = cluster else {
         return Ok(());
@@ -242,89 +250,4 @@ async fn objection(cluster: &Cluster, member: &Member) -> Result<Option<Problem>
             "correct \"setting\" or the mapping; `pg2search preview --mapping` shows what is sent",
         )
     }))
-}
-
-/// The set-up that is still missing, as a script for a DBA. It needs no search engine.
-pub async fn setup_script(deployment: &Deployment, file: &SchemaFile) -> Result<String, Error> {
-    let mut script = String::new();
-    for assignment in file.sound()?.assignments() {
-        let control = deployment.control(&assignment.database).await?;
-        let slot = deployment.slot_name(&assignment.database);
-        let (facts, publication) = (
-            crate::postgres::facts::Facts::load(&control, &slot).await?,
-            setup::publication(&control, &slot).await?,
-        );
-        let resolved = catalog::resolve(&control, &assignment.entries).await?;
-        let role = escape_identifier(&facts.role);
-        let mut lines = vec![format!(
-            "-- Run in database {:?}, as a superuser or the owner of its tables.",
-            assignment.database
-        )];
-        for problem in facts.problems(&slot) {
-            lines.push(
-                match problem
-                    .fix
-                    .as_ref()
-                    .filter(|fix| fix.starts_with("ALTER ROLE"))
-                {
-                    Some(statement) => statement.clone(),
-                    None => format!("-- {}", problem.to_string().replace(['\n', '\r'], " ")),
-                },
-            );
-        }
-        let unreadable = resolved
-            .catalog
-            .relations
-            .values()
-            .filter(|relation| !relation.readable);
-        let named: Vec<_> = assignment
-            .entries
-            .iter()
-            .flat_map(|entry| crate::plan::relations_named(&entry.nodes))
-            .collect();
-        let grants: Vec<String> = unreadable
-            .filter(|relation| named.contains(&(relation.schema.clone(), relation.name.clone())))
-            .map(|relation| {
-                format!(
-                    "GRANT USAGE ON SCHEMA {} TO {role}; GRANT SELECT ON {} TO {role};",
-                    escape_identifier(&relation.schema),
-                    relation.sql()
-                )
-            })
-            .collect();
-        let plans: Vec<_> = resolved
-            .plans
-            .iter()
-            .filter_map(|planned| planned.plan.as_deref())
-            .collect();
-        let hazards = plans
-            .iter()
-            .flat_map(|plan| publishing::hazards(plan, &resolved.catalog, &slot));
-        let problems: Vec<Problem> = resolved
-            .plans
-            .iter()
-            .flat_map(|planned| planned.problems.clone())
-            .chain(hazards)
-            .filter(Problem::is_error)
-            .collect();
-        if !grants.is_empty() {
-            lines.extend(grants);
-            lines.push("-- Then run `pg2search check --sql` again for the rest, which depends on reading these tables.".to_owned());
-        } else if !problems.is_empty() {
-            return Err(Error::Problems(problems));
-        } else {
-            let changes = publishing::changes(&plans, &resolved.catalog, &publication);
-            lines.push(match changes.is_empty() {
-                true => "-- The publication and the replica identities are in place.".to_owned(),
-                false => "-- If a lock times out, run `pg2search check --sql` again for what remains. pg2search creates the slot.".to_owned(),
-            });
-            lines.extend(
-                changes
-                    .iter()
-                    .map(|change| format!("BEGIN;\n{}\nCOMMIT;", setup::script(change))),
-            );
-        }
-        script.extend(lines.into_iter().map(|line| line + "\n"));
-    }
-    Ok(script)
 }

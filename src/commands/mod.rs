@@ -3,13 +3,16 @@
 pub mod bootstrap;
 pub mod browse;
 pub mod check;
+pub mod init;
 mod leftovers;
 pub mod preview;
 pub mod run;
 mod schema_file;
+mod setup_script;
 pub mod status;
 pub mod suggest;
 pub mod teardown;
 pub mod verify;
 
 pub use schema_file::{SchemaFile, SchemaLocation};
+pub use setup_script::setup_script;

@@ -65,7 +65,7 @@ const PARTS: &[(&str, &str)] = &[
 #[derive(Clone, Debug)]
 pub struct PostgresSettings {
     pub password: Option<Secret>,
-    /// For schema entries that name none.
+    /// Where `init` looks by default.
     pub database: Option<String>,
     pub primary: Endpoint,
     pub standby: Option<Endpoint>,

@@ -2,6 +2,7 @@
 //!
 //! Run them with `scripts/test`. They are modules of one binary, so that there is one link.
 
+mod cli;
 mod connections;
 mod default_mappings;
 mod deploy;
@@ -10,7 +11,10 @@ mod editing;
 mod examples;
 mod faults;
 mod foreign_indices;
+mod getting_started;
+mod init;
 mod migrations;
+mod pgsync;
 mod privileges;
 mod publications;
 mod random;

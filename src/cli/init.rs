@@ -1,0 +1,35 @@
+//! Tells what `init` wrote, and what to do next.
+
+use std::path::Path;
+
+use super::Verdict;
+use super::args::InitOptions;
+use super::terminal::{plain, print};
+use crate::commands::init::{self, Wanted};
+use crate::sync::Deployment;
+
+pub async fn init(deployment: &Deployment, options: &InitOptions, path: &Path) -> Verdict {
+    let wanted = Wanted {
+        table: &options.table,
+        database: options.database.as_deref(),
+        index: options.index.as_deref(),
+        depth: options.depth,
+        like: options.like.as_deref(),
+    };
+    let written = init::init(deployment, &wanted, path).await?;
+    let (file, index) = (path.display(), &written.index);
+    print(format!("Wrote {file}, for the index {index:?}."));
+    let children = written.children.join(", ");
+    let nested = (!children.is_empty()).then(|| format!("nested: {children}"));
+    for remark in nested.iter().chain(&written.remarks) {
+        print(format!("  {}", plain(remark)));
+    }
+    let flag = match path == Path::new("schema.json") {
+        true => String::new(),
+        false => format!(" -c {file}"),
+    };
+    print(format!(
+        "Next: `pg2search preview{flag}` shows its documents, and `pg2search run{flag}` indexes them."
+    ));
+    Ok(true)
+}

@@ -1,0 +1,80 @@
+//! Reads the command line, and refuses what it cannot mean.
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, ValueEnum};
+
+use super::args::Arguments;
+use crate::problem::Problem;
+use crate::settings::LogFormat;
+
+pub fn parse() -> Arguments {
+    // -h is PGSync's host, but with nothing after it people mean help.
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if let Some(last) = words.last_mut().filter(|last| *last == "-h") {
+        *last = "--help".into();
+    }
+    let matches = Arguments::command()
+        .try_get_matches_from(&words)
+        .unwrap_or_else(|error| without_password(error, &words).exit());
+    let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let is_from = |name, source| matches.value_source(name) == Some(source);
+    if is_from("config", ValueSource::CommandLine)
+        && is_from("schema_url", ValueSource::EnvVariable)
+    {
+        arguments.schema_url = None;
+    }
+    arguments.schema_url.take_if(|url| url.is_empty());
+    arguments
+}
+
+/// The usual message quotes the word at fault, which may be a password or a URL that holds one.
+fn without_password(error: clap::Error, words: &[OsString]) -> clap::Error {
+    let is_password = |word: &OsString| word.as_encoded_bytes().starts_with(b"--password");
+    let said = error.to_string();
+    let message = match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => return error,
+        _ if words.iter().any(is_password) => {
+            "an argument is wrong; --password takes no value: it asks, or set PG_PASSWORD"
+        }
+        _ if said.contains("://") => "a URL belongs after --pg-url, --search-url or --schema-url",
+        _ => return error,
+    };
+    Arguments::command().error(ErrorKind::UnknownArgument, message)
+}
+
+/// The format that was asked for, to report settings that cannot be read.
+pub fn log_format(arguments: &Arguments) -> LogFormat {
+    let variable = std::env::var("PG2SEARCH_LOG_FORMAT").unwrap_or_default();
+    let named = ValueEnum::from_str(&variable, true).ok();
+    arguments.flags.log_format.or(named).unwrap_or_default()
+}
+
+pub fn lacking_mode(arguments: &Arguments) -> Option<Problem> {
+    let flags = &arguments.pgsync;
+    let (mode, instead) = if flags.polling {
+        (
+            "--polling",
+            "use `pg2search run`, which follows the WAL, or run `pg2search run --once` on a timer",
+        )
+    } else if flags.producer || flags.consumer {
+        (
+            "--producer or --consumer",
+            "one `pg2search run` does both without Redis, and a second one waits as a standby",
+        )
+    } else if flags
+        .s3_schema_url
+        .as_ref()
+        .is_some_and(|url| !url.is_empty())
+    {
+        (
+            "--s3_schema_url",
+            "download the file and pass -c, or pass a presigned URL as --schema_url",
+        )
+    } else {
+        return None;
+    };
+    Some(Problem::error(format!("pg2search has no {mode}")).fix(instead))
+}

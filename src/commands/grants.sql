@@ -1,0 +1,44 @@
+-- The statements that let the role $1, which may not exist yet, replicate and read the relations $2.
+WITH role AS (
+    SELECT given.name, r.oid, coalesce(r.rolsuper OR r.rolbypassrls, false) AS sees_all,
+           coalesce(r.rolsuper OR r.rolreplication OR pg_has_role(r.oid, rds.oid, 'MEMBER'), false) AS replicates,
+           rds.oid IS NOT NULL AS is_on_rds
+    FROM (SELECT $1::text AS name) given
+    LEFT JOIN pg_roles r ON r.rolname = given.name
+    LEFT JOIN pg_roles rds ON rds.rolname = 'rds_replication'
+), relation AS (
+    SELECT c.*, n.nspname, pg_has_role(role.oid, c.relowner, 'USAGE') IS TRUE AS is_owned
+    FROM role, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.oid = ANY ($2::oid[])
+)
+SELECT statement FROM (
+    SELECT 1, format('CREATE ROLE %I LOGIN; -- then set its password', name) FROM role WHERE oid IS NULL
+    UNION
+    SELECT 2, format(CASE WHEN is_on_rds THEN 'GRANT rds_replication TO %I;' ELSE 'ALTER ROLE %I REPLICATION;' END, name)
+    FROM role WHERE NOT replicates
+    UNION
+    SELECT 3, format('ALTER ROLE %I BYPASSRLS;', name) FROM role, relation
+    WHERE relrowsecurity AND NOT sees_all AND (relforcerowsecurity OR NOT is_owned)
+    UNION
+    SELECT 4, format('GRANT CONNECT ON DATABASE %I TO %I;', current_database(), name) FROM role
+    WHERE has_database_privilege(oid, current_database(), 'CONNECT') IS NOT TRUE
+    UNION
+    SELECT 5, format('GRANT USAGE ON SCHEMA %I TO %I;', nspname, name) FROM role, relation
+    WHERE has_schema_privilege(role.oid, relnamespace, 'USAGE') IS NOT TRUE
+    UNION
+    SELECT 6, format('GRANT SELECT ON %I.%I TO %I;', nspname, relname, name) FROM role, relation
+    WHERE has_table_privilege(role.oid, relation.oid, 'SELECT') IS NOT TRUE
+    UNION
+    SELECT 7, format('ALTER MATERIALIZED VIEW %I.%I OWNER TO %I; -- to refresh it', nspname, relname, name)
+    FROM role, relation WHERE relkind = 'm' AND NOT is_owned
+    UNION
+    -- A refresh reads as the view's owner.
+    SELECT 6, format('GRANT USAGE ON SCHEMA %I TO %I; GRANT SELECT ON %I.%I TO %2$I;', n.nspname, name, n.nspname, c.relname)
+    FROM role, relation
+    JOIN pg_rewrite w ON w.ev_class = relation.oid
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
+    JOIN pg_class c ON c.oid = d.refobjid AND c.oid <> relation.oid
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE relation.relkind = 'm' AND has_table_privilege(role.oid, c.oid, 'SELECT') IS NOT TRUE
+) needed (turn, statement)
+ORDER BY turn, statement

@@ -1,0 +1,108 @@
+//! Gives the draft the shape of a sample document.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::tree;
+use crate::commands::preview::{Preview, Rows};
+use crate::commands::suggest;
+use crate::problem::Problem;
+use crate::schema::{Entry, Source};
+use crate::sync::{Deployment, Error};
+
+/// Documents that are read to see inside json columns, and to settle ties by value.
+const SAMPLED: usize = 20;
+
+/// Takes a document, a search hit, or the first of a list of either.
+pub fn read(path: &Path) -> Result<Value, Problem> {
+    let fix = "give --like a file with one JSON document, as you want it indexed";
+    let source = Source::read(path).map_err(|problem| match path.is_file() {
+        true => problem,
+        false => problem.fix(fix),
+    })?;
+    let refuse = |cause: String| Problem::error(format!("{} {cause}", source.name)).fix(fix);
+    let mut values = serde_json::Deserializer::from_str(&source.text).into_iter::<Value>();
+    let value = (values.next().transpose())
+        .map_err(|error| refuse(format!("is not JSON: {error}")))?
+        .unwrap_or_default();
+    let first = value.get(0).unwrap_or(&value);
+    match first.get("_source").unwrap_or(first) {
+        Value::Object(fields) if !fields.is_empty() => Ok(Value::Object(fields.clone())),
+        _ => Err(refuse("holds no object with keys".to_owned())),
+    }
+}
+
+pub async fn reshape(
+    deployment: &Deployment,
+    entry: &Entry,
+    sample: &Value,
+    draft: &mut Value,
+    remarks: &mut Vec<String>,
+) -> Result<(), Error> {
+    let (preview, mut documents) = (Preview::open(deployment, entry, None).await?, Vec::new());
+    let reading = preview.documents(Rows::First(SAMPLED), &[true], |shown| {
+        documents.extend(
+            shown
+                .document
+                .iter()
+                .flat_map(|json| serde_json::from_slice(json)),
+        );
+        ControlFlow::Continue(())
+    });
+    reading.await?;
+    let sources = suggest::source_fields(&preview.plan().outputs()[0].kind, &documents);
+    let mut shape = suggest::shape(sample, &sources);
+    if let Some(fields) = shape.as_object_mut() {
+        for key in ["_id", "_index", "_routing", "_type", "_version"] {
+            let removed = fields.shift_remove(key);
+            remarks.extend(removed.map(|_| format!("left out {key:?}, which the engine sets")));
+        }
+    }
+    let (mut paths, mut unmatched) = (Vec::new(), Vec::new());
+    take_stock(&mut shape, "", &mut paths, &mut unmatched);
+    if !unmatched.is_empty() {
+        remarks.push(format!(
+            "found no source for {}; each is null in \"shape\" until you give it a path",
+            unmatched.join(", ")
+        ));
+    }
+    // A child that the shape never shows would be read and followed for nothing.
+    let is_shown = |child: &Value| {
+        let mut own = sources.iter().filter(|s| s.keys == [tree::label(child)]);
+        own.any(|source| {
+            let rests = paths
+                .iter()
+                .filter_map(|path| path.strip_prefix(&source.path));
+            { rests }.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        })
+    };
+    let root = &mut draft["nodes"];
+    if let Some(children) = root.get_mut("children").and_then(Value::as_array_mut) {
+        children.retain(is_shown);
+    }
+    root["transform"]["shape"] = shape;
+    Ok(())
+}
+
+/// Lists the paths into the document and the keys that have none. A list without a source becomes null.
+fn take_stock(shape: &mut Value, name: &str, paths: &mut Vec<String>, unmatched: &mut Vec<String>) {
+    if shape.get("$each").is_some_and(Value::is_null) {
+        *shape = Value::Null;
+    }
+    match shape {
+        Value::String(path) => paths.push(path.clone()),
+        Value::Object(fields) => {
+            for (key, inner) in fields {
+                match key.as_str() {
+                    "$each" => take_stock(inner, name, paths, unmatched),
+                    "$as" => take_stock(inner, &format!("{name}[]"), &mut Vec::new(), unmatched),
+                    _ if name.is_empty() => take_stock(inner, key, paths, unmatched),
+                    _ => take_stock(inner, &format!("{name}.{key}"), paths, unmatched),
+                }
+            }
+        }
+        _ => unmatched.push(name.to_owned()),
+    }
+}

@@ -1,0 +1,149 @@
+//! `init`: whatever it writes has to check and load.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn schema(case: &Case) -> Value {
+    serde_json::from_slice(&std::fs::read(case.folder().join("schema.json")).unwrap()).unwrap()
+}
+
+/// Writes a schema afresh, and loads it. Gives what `init` said.
+#[track_caller]
+fn init_and_load(case: &Case, arguments: &[&str]) -> Output {
+    let _ = std::fs::remove_file(case.folder().join("schema.json"));
+    let arguments = [&["init", "--index", &case.name], arguments].concat();
+    let said = case.run(&arguments).succeeds();
+    case.run(&["check"]).succeeds();
+    case.bootstrap().never_says("rejected");
+    said
+}
+
+fn first_document(case: &Case) -> Value {
+    case.run(&["preview", "--limit", "1"]).json()["_source"].take()
+}
+
+#[test]
+fn children_come_from_foreign_keys_and_secrets_stay_out() {
+    let case = library::case("init", 3);
+    case.sql(
+        r#"ALTER TABLE author ADD "passwordHash" text DEFAULT 'hunter2';
+           CREATE TABLE api_token (value text PRIMARY KEY, book_id int REFERENCES book)"#,
+    );
+    init_and_load(&case, &["book"])
+        .says("author.passwordHash")
+        .says("api_token");
+    case.expect_now(
+        "SELECT id, to_jsonb(book) || jsonb_build_object(
+            'author', (SELECT to_jsonb(author) - 'passwordHash' FROM author WHERE id = author_id),
+            'tag', (SELECT jsonb_agg(tag ORDER BY id) FROM tag JOIN book_tag ON id = tag_id WHERE book_id = book.id),
+            'review', (SELECT jsonb_agg(review ORDER BY id) FROM review WHERE book_id = book.id))
+         FROM book",
+    );
+    let written = schema(&case);
+    case.run(&["init", "author"]).exits(1).says("exists");
+    assert_eq!(schema(&case), written);
+}
+
+#[test]
+fn cycles_twin_keys_and_awkward_names_load() {
+    let case = Case::new("init_tangle");
+    case.sql(
+        r#"CREATE SCHEMA "H R";
+           CREATE TABLE "H R"."Staff" (id int PRIMARY KEY, _id text, "a.b" int, a text, team text,
+               boss_id int REFERENCES "H R"."Staff", team_id int);
+           CREATE TABLE team (id int PRIMARY KEY, office_id int);
+           CREATE TABLE office (id int PRIMARY KEY, head_id int REFERENCES "H R"."Staff");
+           ALTER TABLE team ADD FOREIGN KEY (office_id) REFERENCES office;
+           ALTER TABLE "H R"."Staff" ADD FOREIGN KEY (team_id) REFERENCES team;
+           CREATE TABLE memo (body json, sender int REFERENCES "H R"."Staff", reader int REFERENCES "H R"."Staff");
+           CREATE UNLOGGED TABLE scratch (staff_id int REFERENCES "H R"."Staff");
+           INSERT INTO office VALUES (5, NULL); INSERT INTO team VALUES (7, 5);
+           INSERT INTO "H R"."Staff" VALUES (1, 'x', 2, 'y', 'blue', 1, 7);
+           INSERT INTO memo VALUES ('{}', 1, 1)"#,
+    );
+    init_and_load(&case, &["H R.Staff", "--depth", "8"]).says("unlogged");
+    let document = first_document(&case);
+    assert_eq!(document["id_2"], "x");
+    assert_eq!(document["a_b"], 2);
+    assert_eq!(document["team"], "blue");
+    assert_eq!(document["team_row"]["office"]["id"], 5);
+    assert_eq!(document["boss"]["id"], 1);
+    assert_eq!(document["memo_by_sender_Staff"][0]["reader"], 1);
+
+    case.run_exactly(&["init", "Staff", "--depth", "0", "-c", "flat.json"])
+        .succeeds()
+        .says(r#"index "staff""#)
+        .never_says("nested");
+}
+
+#[test]
+fn keyless_tables_and_views_get_a_key_that_keeps_every_row() {
+    let case = Case::new("init_keyless");
+    case.sql(
+        "CREATE TABLE reading (extra json, note text, site int, day int, level int);
+         INSERT INTO reading SELECT '{}', NULL, n / 3, n % 3, 1 FROM generate_series(0, 8) n;
+         CREATE VIEW totals AS SELECT sum(level) AS total, site FROM reading GROUP BY site",
+    );
+    for (table, key, count) in [
+        ("reading", json!(["site", "day"]), 9),
+        ("totals", json!(["site"]), 3),
+    ] {
+        init_and_load(&case, &[table]).says("guess");
+        assert_eq!(schema(&case)[0]["nodes"]["primary_key"], key);
+        assert_eq!(case.engine.count(&case.name), Ok(count));
+    }
+}
+
+#[test]
+fn a_hub_keeps_a_few_of_its_referrers_and_counts_the_rest() {
+    let case = Case::new("init_hub");
+    case.sql(
+        "CREATE TABLE hub (id int PRIMARY KEY);
+         DO $$ BEGIN FOR n IN 1..100 LOOP
+             EXECUTE format('CREATE TABLE spoke_%s (hub_id int REFERENCES hub)', n);
+         END LOOP; END $$",
+    );
+    case.run(&["init", "hub"]).succeeds().says("74 more");
+    let children = schema(&case)[0]["nodes"]["children"].take();
+    assert_eq!(children.as_array().unwrap().len(), 16);
+    case.run(&["preview"]).succeeds();
+}
+
+#[test]
+fn a_sample_gives_the_shape() {
+    let case = library::case("init_like", 2);
+    let sample = json!({"_id": "9", "Title": "x", "authorName": "x", "colour": "red",
+        "reviews": [{"stars": 1, "mood": "x"}], "prizes": [{"year": 1}]});
+    case.write("like.json", format!("\u{feff}[{sample:#}]"));
+    init_and_load(&case, &["book", "--like", "like.json"]).says("colour, reviews[].mood, prizes");
+    case.expect_now(
+        "SELECT id, jsonb_build_object('Title', title, 'colour', NULL, 'prizes', NULL,
+            'authorName', (SELECT name FROM author WHERE id = author_id),
+            'reviews', (SELECT jsonb_agg(jsonb_build_object('stars', stars, 'mood', NULL) ORDER BY id)
+                        FROM review WHERE book_id = book.id))
+         FROM book",
+    );
+    assert!(!schema(&case).to_string().contains("book_tag"));
+}
+
+#[test]
+fn mistakes_are_explained_and_write_nothing() {
+    let case = Case::new("init_mistakes");
+    case.sql(
+        "CREATE TABLE book (id int PRIMARY KEY); CREATE SCHEMA a; CREATE SCHEMA b;
+         CREATE TABLE a.twin (id int); CREATE TABLE b.twin (id int)",
+    );
+    case.write("bad.json", "{\"a\": ");
+    for (arguments, words) in [
+        (&["boook"][..], "did you mean \"book\""),
+        (&["twin"], "a.twin, b.twin"),
+        (&["book", "--index", "Books"], "lower case"),
+        (&["book", "--like", "bad.json"], "bad.json is not JSON"),
+        (&["book", "--like", "absent.json"], "--like"),
+    ] {
+        let arguments = [&["init"], arguments].concat();
+        case.run(&arguments).exits(1).says(words);
+        assert!(!case.folder().join("schema.json").exists());
+    }
+}
