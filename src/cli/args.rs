@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::settings::Flags;
+
+pub const DEFAULT_FILE: &str = "schema.json";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,7 +34,9 @@ pub struct Arguments {
         global = true,
         env = "SCHEMA",
         value_name = "FILE",
-        default_value = "schema.json",
+        default_value = DEFAULT_FILE,
+        // An empty variable counts as unset.
+        value_parser = OsStringValueParser::new().map(|path| PathBuf::from(if path.is_empty() { DEFAULT_FILE.into() } else { path })),
         hide_env_values = true
     )]
     pub config: PathBuf,
@@ -138,7 +143,9 @@ pub enum Command {
         teardown: bool,
     },
     /// Report every problem with its fix, and change nothing
-    #[command(after_help = "Examples:\n  pg2search check\n  pg2search check --sql > setup.sql")]
+    #[command(
+        after_help = "Examples:\n  pg2search check\n  pg2search check --sql --role sync > setup.sql"
+    )]
     Check {
         /// Print the set-up that is missing, for a DBA to run
         #[arg(long, conflicts_with = "json")]
@@ -172,6 +179,9 @@ pub enum Command {
         json: bool,
     },
     /// Show lag, retained WAL, load progress and rejected documents
+    #[command(
+        after_help = "It needs no running daemon.\n\nExample:\n  pg2search status --json --rejected 100"
+    )]
     Status {
         /// Print it as JSON
         #[arg(long)]
@@ -181,6 +191,9 @@ pub enum Command {
         rejected: u16,
     },
     /// Remove the slot and publication, and restore replica identities; the indices stay
+    #[command(
+        after_help = "Stop the daemon first.\n\nExample:\n  pg2search teardown --database shop"
+    )]
     Teardown {
         /// This database, in place of those in the schema file
         #[arg(long)]

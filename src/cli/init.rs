@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Verdict;
-use super::args::InitOptions;
+use super::args::{DEFAULT_FILE, InitOptions};
 use super::terminal::{plain, print};
 use crate::commands::init::{self, Wanted};
 use crate::sync::Deployment;
@@ -24,7 +24,7 @@ pub async fn init(deployment: &Deployment, options: &InitOptions, path: &Path) -
     for remark in nested.iter().chain(&written.remarks) {
         print(format!("  {}", plain(remark)));
     }
-    let flag = match path == Path::new("schema.json") {
+    let flag = match path == Path::new(DEFAULT_FILE) {
         true => String::new(),
         false => format!(" -c {file}"),
     };

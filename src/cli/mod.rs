@@ -143,6 +143,10 @@ async fn dispatch(
             report::check(source, &check::Findings::of(problem), true);
             return Ok(false);
         }
+        (Err(problem), Some(Command::Teardown { .. })) => {
+            let fix = "name the schema file with -c, or the database with --database";
+            return Err(problem.fix(fix).into());
+        }
         (read, _) => read?,
     };
     let file = &SchemaFile::parse(source.clone());

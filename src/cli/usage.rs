@@ -21,12 +21,14 @@ pub fn parse() -> Arguments {
         .unwrap_or_else(|error| without_password(error, &words).exit());
     let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_from = |name, source| matches.value_source(name) == Some(source);
-    if is_from("config", ValueSource::CommandLine)
-        && is_from("schema_url", ValueSource::EnvVariable)
-    {
-        arguments.schema_url = None;
+    for (name, url) in [
+        ("schema_url", &mut arguments.schema_url),
+        ("s3_schema_url", &mut arguments.pgsync.s3_schema_url),
+    ] {
+        let is_overridden =
+            is_from("config", ValueSource::CommandLine) && is_from(name, ValueSource::EnvVariable);
+        url.take_if(|url| url.is_empty() || is_overridden);
     }
-    arguments.schema_url.take_if(|url| url.is_empty());
     arguments
 }
 
@@ -64,11 +66,7 @@ pub fn lacking_mode(arguments: &Arguments) -> Option<Problem> {
             "--producer or --consumer",
             "one `pg2search run` does both without Redis, and a second one waits as a standby",
         )
-    } else if flags
-        .s3_schema_url
-        .as_ref()
-        .is_some_and(|url| !url.is_empty())
-    {
+    } else if flags.s3_schema_url.is_some() {
         (
             "--s3_schema_url",
             "download the file and pass -c, or pass a presigned URL as --schema_url",

@@ -210,5 +210,16 @@ fn bad_usage_exits_2_and_quotes_no_password() {
         case.run_exactly(arguments).exits(2).never_says("s3cret");
     }
     case.run_exactly(&["-h"]).succeeds().says("Examples");
+}
+
+#[test]
+fn a_missing_file_gets_advice_that_suits_the_command() {
+    let case = Case::new("no_file");
+    case.set_env("SCHEMA", "");
+    let refusal = |command| case.run_exactly(&[command]).exits(1).says("schema.json");
+    refusal("run").says("pg2search init");
+    refusal("teardown").says("--database");
+    case.set_env("S3_SCHEMA_URL", "s3://bucket/schema.json");
+    case.run_exactly(&["run"]).exits(2).says("presigned");
     case.run(&["run"]).exits(1).says("pg2search init");
 }

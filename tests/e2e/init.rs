@@ -71,6 +71,8 @@ fn cycles_twin_keys_and_awkward_names_load() {
     assert_eq!(document["boss"]["id"], 1);
     assert_eq!(document["memo_by_sender_Staff"][0]["reader"], 1);
 
+    case.sql("CREATE TABLE log (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF log DEFAULT");
+    init_and_load(&case, &["rest"]);
     case.run_exactly(&["init", "Staff", "--depth", "0", "-c", "flat.json"])
         .succeeds()
         .says(r#"index "staff""#)
@@ -132,12 +134,13 @@ fn mistakes_are_explained_and_write_nothing() {
     let case = Case::new("init_mistakes");
     case.sql(
         "CREATE TABLE book (id int PRIMARY KEY); CREATE SCHEMA a; CREATE SCHEMA b;
-         CREATE TABLE a.twin (id int); CREATE TABLE b.twin (id int)",
+         CREATE TABLE a.twin (id int); CREATE TABLE b.twin (id int); CREATE TABLE blobs (body json)",
     );
     case.write("bad.json", "{\"a\": ");
     for (arguments, words) in [
         (&["boook"][..], "did you mean \"book\""),
         (&["twin"], "a.twin, b.twin"),
+        (&["blobs"], "add a primary key"),
         (&["book", "--index", "Books"], "lower case"),
         (&["book", "--like", "bad.json"], "bad.json is not JSON"),
         (&["book", "--like", "absent.json"], "--like"),

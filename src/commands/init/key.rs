@@ -5,6 +5,7 @@ use postgres_protocol::escape::escape_identifier;
 use super::names;
 use crate::plan::catalog::{Index, Relation};
 use crate::postgres::control::Control;
+use crate::problem::Problem;
 use crate::sync::Error;
 
 const SAMPLED_ROWS: u32 = 10_000;
@@ -54,6 +55,14 @@ pub async fn choose(
             break;
         }
     }
+    if key.is_empty() && relation.readable && relation.populated {
+        let message = format!(
+            "{relation} has no key, and no column that is comparable and never null to make one of"
+        );
+        let fix = "add a primary key, or index a view that has a unique column";
+        return Err(Problem::error(message).fix(fix).into());
+    }
+    // Its rows could not be read, so there is only the name to go by.
     if key.is_empty() {
         key.extend(candidates.first().map(|name| (*name).to_owned()));
     }

@@ -84,7 +84,18 @@ pub async fn init(
 }
 
 async fn find(control: &Control, database: &str, written: &str) -> Result<Table, Error> {
-    let names = catalog::names(control).await?;
+    let mut names = catalog::names(control).await?;
+    // That list leaves out partitions and the tables of extensions, which can still be asked for.
+    let (schema, name) = written.split_once('.').unwrap_or(("public", written));
+    let asked = [(schema.to_owned(), name.to_owned())];
+    if !names.contains(&asked[0])
+        && catalog::load(control, &asked)
+            .await?
+            .find(schema, name)
+            .is_some()
+    {
+        names.extend(asked);
+    }
     let full = |(schema, name): &(String, String)| format!("{schema}.{name}");
     let is_exact = |known: &&(String, String)| {
         full(known) == written || (known.0 == "public" && known.1 == written)

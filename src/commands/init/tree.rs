@@ -55,7 +55,9 @@ pub async fn grow(
         root["schema"] = table.schema.as_str().into();
     }
     if !add_columns(&mut root, relation, true, &mut omitted) {
-        let problem = Problem::error(format!("{relation} has no column but secrets"));
+        let problem = Problem::error(format!(
+            "{relation} has no columns, or only ones that look secret"
+        ));
         return Err(problem.fix("pick another table").into());
     }
     if let Some(key) = key::choose(control, relation, remarks).await? {
@@ -70,6 +72,10 @@ pub async fn grow(
         above: Vec::new(),
     }]);
     while let Some(bud) = buds.pop_front().filter(|bud| bud.depth_left > 0) {
+        if room == 0 {
+            remarks.push(format!("stopped at {MOST_NODES} children in all"));
+            break;
+        }
         let node = root.pointer_mut(&bud.pointer).expect("a bud is a node");
         let children = add_children(control, &bud, node, room, &mut omitted).await?;
         room -= children.len();
@@ -149,6 +155,13 @@ fn add_columns(
     let full = |column: &str| format!("{}.{column}", relation.name);
     omitted.secrets.extend(secrets.into_iter().map(full));
     node["columns"] = columns.clone().into();
+    // The columns read best beside their table's name.
+    if let Some(joining) = node
+        .as_object_mut()
+        .and_then(|keys| keys.shift_remove("relationship"))
+    {
+        node["relationship"] = joining;
+    }
 
     let (mut taken, mut renames) = (field_names(node), Map::new());
     for column in &columns {

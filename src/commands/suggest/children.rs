@@ -1,16 +1,19 @@
 //! The children that foreign keys offer a table.
 
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Table {
     pub schema: String,
     pub name: String,
 }
 
 /// A foreign key.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Reference {
     pub from: Table,
     pub columns: Vec<String>,
@@ -35,28 +38,32 @@ pub struct Child {
     pub node: Value,
 }
 
+/// How many keys join two tables, in either order. A key to its own table counts twice.
+type Joins<'a> = HashMap<(&'a Table, &'a Table), usize>;
+
 /// Rows that `table` refers to, then rows linked to it, then rows that refer to it.
 ///
 /// `references` must hold every foreign key of `table` and of the tables that refer to it.
 pub fn children(table: &Table, references: &[Reference]) -> Vec<Child> {
-    let mut keys: Vec<&Reference> = Vec::new();
-    for key in references {
-        if !keys.contains(&key) {
-            keys.push(key);
+    let keys: IndexSet<&Reference> = references.iter().collect();
+    let mut joins = Joins::new();
+    for key in &keys {
+        for ends in [(&key.from, &key.to), (&key.to, &key.from)] {
+            *joins.entry(ends).or_default() += 1;
         }
     }
     let incoming = || keys.iter().filter(|key| key.to == *table);
     let outgoing = keys.iter().filter(|key| key.from == *table);
 
-    let mut found: Vec<_> = outgoing.map(|key| referred(key, &keys)).collect();
+    let mut found: Vec<_> = outgoing.map(|key| referred(key, &joins)).collect();
     for up in incoming().filter(|up| up.links && up.from != *table) {
         let sides = keys.iter().filter(|key| key.from == up.from && key.links);
         let others = sides.filter(|down| *down != up && down.to != up.from);
-        found.extend(others.map(|down| linked(up, down, &keys)));
+        found.extend(others.map(|down| linked(up, down, &joins)));
     }
-    found.extend(incoming().map(|key| referring(key, &keys)));
+    found.extend(incoming().map(|key| referring(key, &joins)));
 
-    let mut labels: Vec<String> = Vec::new();
+    let mut labels = HashSet::new();
     for child in &mut found {
         let wanted = child.node["label"].as_str().unwrap_or_default().to_owned();
         let mut label = wanted.clone();
@@ -70,31 +77,31 @@ pub fn children(table: &Table, references: &[Reference]) -> Vec<Child> {
         if let (true, Some(node)) = (label == child.table.name, child.node.as_object_mut()) {
             node.shift_remove("label");
         }
-        labels.push(label);
+        labels.insert(label);
     }
     found
 }
 
-fn referred(key: &Reference, keys: &[&Reference]) -> Child {
+fn referred(key: &Reference, joins: &Joins) -> Child {
     let via = format!("by {}", key.columns.join(", "));
-    if is_only_join(key, keys) {
+    if is_only_join(key, joins) {
         return child(&key.to, &key.to.name, false, via);
     }
     child(&key.to, &role(key), false, via).joined_on(&key.columns, &key.referenced)
 }
 
-fn referring(key: &Reference, keys: &[&Reference]) -> Child {
+fn referring(key: &Reference, joins: &Joins) -> Child {
     let via = format!("by its {}", key.columns.join(", "));
-    if is_only_join(key, keys) {
+    if is_only_join(key, joins) {
         return child(&key.from, &key.from.name, !key.unique, via);
     }
     let label = format!("{}_by_{}", key.from.name, role(key));
     child(&key.from, &label, !key.unique, via).joined_on(&key.referenced, &key.columns)
 }
 
-fn linked(up: &Reference, down: &Reference, keys: &[&Reference]) -> Child {
+fn linked(up: &Reference, down: &Reference, joins: &Joins) -> Child {
     let link = &up.from;
-    let is_plain = is_only_join(up, keys) && is_only_join(down, keys);
+    let is_plain = is_only_join(up, joins) && is_only_join(down, joins);
     let label = match is_plain {
         true => down.to.name.clone(),
         false => role(down),
@@ -113,12 +120,8 @@ fn linked(up: &Reference, down: &Reference, keys: &[&Reference]) -> Child {
 }
 
 /// Whether the join can be left unsaid.
-fn is_only_join(key: &Reference, keys: &[&Reference]) -> bool {
-    let joins_them = |other: &&&Reference| {
-        (other.from == key.from && other.to == key.to)
-            || (other.from == key.to && other.to == key.from)
-    };
-    key.from != key.to && keys.iter().filter(joins_them).count() == 1
+fn is_only_join(key: &Reference, joins: &Joins) -> bool {
+    joins[&(&key.from, &key.to)] == 1
 }
 
 /// What the referenced row is to the referring one: `editor_id` gives `editor`.

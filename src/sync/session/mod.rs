@@ -144,7 +144,7 @@ impl Supervisor {
             self.gauges().lock().restarts += 1;
             let (database, text) = (&self.assignment.database, error.to_string());
             match &error {
-                Error::Outdated(_) => info!(database, "starting over, because {text}"),
+                Error::Outdated(_) => info!(database, "planning again, because {text}"),
                 _ if last_complaint
                     .as_ref()
                     .is_some_and(|(last, at)| *last == text && at.elapsed() < REPEAT_COMPLAINT) => {

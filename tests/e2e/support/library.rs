@@ -136,6 +136,8 @@ fn count_through_swap(engine: &Engine, alias: &str) -> u64 {
     engine.count(alias).unwrap_or_else(|error| {
         let straddled = error.contains("shard") || error.contains(&format!("{alias}-"));
         assert!(straddled, "a search failed: {error}");
+        // A take-over deletes the old index within the swap, which lasts until it is gone from disk.
+        engine.get("/_cluster/health?wait_for_events=languid");
         engine.count(alias).unwrap()
     })
 }
