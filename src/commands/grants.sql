@@ -2,7 +2,7 @@
 WITH role AS (
     SELECT given.name, r.oid, coalesce(r.rolsuper OR r.rolbypassrls, false) AS sees_all,
            coalesce(r.rolsuper OR r.rolreplication OR pg_has_role(r.oid, rds.oid, 'MEMBER'), false) AS replicates,
-           rds.oid IS NOT NULL AS is_on_rds
+           rds.oid IS NOT NULL AS is_on_rds, current_setting('server_version_num')::int >= 170000 AS has_maintain
     FROM (SELECT $1::text AS name) given
     LEFT JOIN pg_roles r ON r.rolname = given.name
     LEFT JOIN pg_roles rds ON rds.rolname = 'rds_replication'
@@ -30,7 +30,10 @@ SELECT statement FROM (
     WHERE has_table_privilege(role.oid, relation.oid, 'SELECT') IS NOT TRUE
     UNION
     SELECT 7, format('ALTER MATERIALIZED VIEW %I.%I OWNER TO %I; -- to refresh it', nspname, relname, name)
-    FROM role, relation WHERE relkind = 'm' AND NOT is_owned
+    FROM role, relation WHERE relkind = 'm' AND NOT has_maintain AND NOT is_owned
+    UNION
+    SELECT 7, format('GRANT MAINTAIN ON %I.%I TO %I; -- to refresh it', nspname, relname, name) FROM role, relation
+    WHERE relkind = 'm' AND CASE WHEN has_maintain THEN has_table_privilege(role.oid, relation.oid, 'MAINTAIN') IS NOT TRUE END
     UNION
     -- A refresh reads as the view's owner.
     SELECT 6, format('GRANT USAGE ON SCHEMA %I TO %I; GRANT SELECT ON %I.%I TO %2$I;', n.nspname, name, n.nspname, c.relname)
@@ -39,6 +42,6 @@ SELECT statement FROM (
     JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
     JOIN pg_class c ON c.oid = d.refobjid AND c.oid <> relation.oid
     JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE relation.relkind = 'm' AND has_table_privilege(role.oid, c.oid, 'SELECT') IS NOT TRUE
+    WHERE relation.relkind = 'm' AND NOT has_maintain AND has_table_privilege(role.oid, c.oid, 'SELECT') IS NOT TRUE
 ) needed (turn, statement)
 ORDER BY turn, statement

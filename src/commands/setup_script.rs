@@ -118,9 +118,9 @@ async fn grants(
 /// can be worked out by a role that may not read the tables yet.
 fn plan_joins(entries: &[Entry], catalog: &mut Catalog, problems: &mut Vec<Problem>) -> Vec<Plan> {
     for relation in catalog.relations.values_mut() {
-        // Tables are altered by the DBA, whoever owns them; views are handed over.
         (relation.readable, relation.rows_hidden) = (true, false);
-        relation.owned = relation.is_view();
+        // It is the DBA who alters tables, whoever owns them.
+        (relation.maintainable, relation.owned) = (true, false);
     }
     catalog.statements.clear();
     let plan = |entry: &Entry| {
