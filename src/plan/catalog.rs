@@ -53,6 +53,8 @@ pub struct Relation {
     pub indexes: Vec<Index>,
     pub identity: Identity,
     pub unlogged: bool,
+    /// A published partition can be made unlogged, filled and made logged again. Only this tells.
+    pub partition_file: Option<Oid>,
     pub populated: bool,
     pub owned: bool,
     /// Our role may refresh it, if it is a materialized view.

@@ -68,8 +68,8 @@ pub fn revision(
         let key = relation.primary_key().map(|key| &key.columns);
         let _ = write!(
             text,
-            "{} {published:?} {key:?} {:?};",
-            relation.oid, relation.query_tree
+            "{} {published:?} {key:?} {:?} {:?};",
+            relation.oid, relation.query_tree, relation.partition_file
         );
         let watches = || {
             plan.watches

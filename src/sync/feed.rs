@@ -17,6 +17,8 @@ pub struct Feed {
     pub targets: Vec<Option<Arc<Target>>>,
     pub claims: Claims,
     pub deferred: Deferred,
+    /// Each round whose work on this feed is overdue holds a clone.
+    pub overdue: Arc<()>,
     /// Commits before this are covered by the load.
     pub since: Lsn,
     /// Where the load goes on from, if there is one.
@@ -42,6 +44,7 @@ impl Feed {
             .collect();
         Feed {
             deferred: Deferred::default(),
+            overdue: Arc::default(),
             builder: Builder::new(plan),
             claims: Claims::default(),
             since: records

@@ -1,6 +1,5 @@
-//! Changes that reach too many documents to finish within their round.
-//!
-//! They wait here, coalesced, and are paged through in the background while fresh changes go on.
+//! Changes that cannot be finished within their round: they reach too many documents, or their feed
+//! is held up. They wait here, coalesced, and are paged through while other changes go on.
 
 use std::sync::{Arc, Mutex};
 
@@ -18,17 +17,37 @@ use crate::sync::feed::Feed;
 use crate::sync::shared::Shared;
 use crate::sync::whole::{Batches, Pages};
 
-/// With more values waiting than this, comparing the whole index is less work.
-const MOST_WAITING: usize = 100_000;
-
 #[derive(Default)]
 pub struct Deferred {
     waiting: Mutex<Option<(Dirty, Hold)>>,
-    wake: Notify,
+    added: Notify,
+    taken: Notify,
 }
 
 impl Deferred {
-    pub fn add(&self, shared: &Shared, feed: &Feed, level: usize, values: Values, hold: &Hold) {
+    /// Waits while more than `room` values are waiting already, which holds the stream back.
+    pub async fn add(
+        &self,
+        shared: &Shared,
+        levels: Vec<(usize, Values)>,
+        hold: &Hold,
+        room: usize,
+    ) {
+        loop {
+            let taken = self.taken.notified();
+            if self
+                .waiting
+                .lock()
+                .unwrap()
+                .as_ref()
+                .is_none_or(|(dirty, _)| {
+                    dirty.levels.iter().map(Values::len).sum::<usize>() <= room
+                })
+            {
+                break;
+            }
+            taken.await;
+        }
         let mut waiting = self.waiting.lock().unwrap();
         let (dirty, earliest) =
             waiting.get_or_insert_with(|| (Dirty::default(), shared.progress.extend(hold)));
@@ -37,21 +56,20 @@ impl Deferred {
                 .progress
                 .release(std::mem::replace(earliest, shared.progress.extend(hold)));
         }
-        dirty.level(level).extend(values);
-        if dirty.level(level).len() > MOST_WAITING {
-            dirty.levels.clear();
-            feed.ask_reconcile();
-        }
-        self.wake.notify_one();
+        levels
+            .into_iter()
+            .for_each(|(level, values)| dirty.level(level).extend(values));
+        self.added.notify_one();
     }
 }
 
 pub async fn work_off(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), Error> {
     loop {
-        feed.deferred.wake.notified().await;
+        feed.deferred.added.notified().await;
         let Some((dirty, hold)) = feed.deferred.waiting.lock().unwrap().take() else {
             continue;
         };
+        feed.deferred.taken.notify_waiters();
         let mut batches = Batches::new(&shared, &feed, Mode::Change);
         for (level, values) in dirty.levels.into_iter().enumerate() {
             walk_up(

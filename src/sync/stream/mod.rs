@@ -10,11 +10,11 @@ mod fan_out;
 mod progress;
 mod round;
 mod routes;
+mod running;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -27,9 +27,7 @@ pub use fan_out::{Deferred, work_off};
 pub use progress::Progress;
 use round::Round;
 use routes::{Gathered, Routes};
-
-/// How long changes gather behind a running round before they start one beside it.
-const GATHERING: Duration = Duration::from_millis(5);
+use running::Running;
 
 struct Transaction {
     xid: u32,
@@ -60,24 +58,19 @@ pub async fn follow(
         round: None,
         changes: 0,
     };
-    let (mut running, places) = (JoinSet::new(), shared.deployment.settings.concurrency + 1);
-    let mut last_started = Instant::now();
+    let mut running = Running::new(shared.deployment.settings.concurrency + 1, feeds.len());
     loop {
         let is_stopping = stop.is_cancelled();
         let is_full = follower.round.as_ref().is_some_and(Round::is_full);
-        let may_start = follower.round.is_some()
-            && running.len() < places
-            && (is_full || is_stopping || follower.transaction.is_none());
-        // Behind a backlog, more changes are about to arrive, and larger batches clear it sooner.
-        let start_at =
-            last_started + GATHERING * (1 << (2 * running.len().saturating_sub(1)).min(6));
-        if may_start && (is_full || running.is_empty() || Instant::now() >= start_at) {
-            follower
-                .round
-                .take()
-                .map(|round| running.spawn(round.run(shared.clone(), feeds.clone())));
+        let is_ready =
+            follower.round.is_some() && (is_full || is_stopping || follower.transaction.is_none());
+        let start_at = is_ready.then(|| running.next_start(is_full)).flatten();
+        if let Some(round) = follower
+            .round
+            .take_if(|_| start_at.is_some_and(|at| at <= Instant::now()))
+        {
+            running.start(round.run(shared.clone(), feeds.clone()));
             shared.gauges.lock().changes += std::mem::take(&mut follower.changes);
-            last_started = Instant::now();
             continue;
         }
         if is_stopping && running.is_empty() {
@@ -85,7 +78,7 @@ pub async fn follow(
         }
         tokio::select! {
             biased;
-            Some(finished) = running.join_next() => finished??,
+            Some(finished) = running.next_finished() => finished?,
             () = stop.cancelled(), if !is_stopping => {}
             event = stream.next(), if !is_full && !is_stopping => {
                 follower.take(event?)?;
@@ -93,7 +86,7 @@ pub async fn follow(
                     follower.take(stream.next().await?)?;
                 }
             }
-            () = tokio::time::sleep_until(start_at), if may_start => {}
+            () = tokio::time::sleep_until(start_at.unwrap_or_else(Instant::now)), if start_at.is_some() => {}
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One round of changes: wait until they are visible, walk them up to root keys, write those.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::try_join_all;
 
@@ -18,6 +18,11 @@ use crate::sync::{Error, write};
 const MOST_FOUND: usize = 4000;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_TRANSACTIONS: usize = 50_000;
+/// Over all feeds.
+const MOST_DEFERRED: usize = 100_000;
+/// Work that takes this long is held up by its own index, table or program. It goes on, but gives
+/// up its place, and its feed's further changes are deferred, so that the other feeds are not.
+pub const OVERDUE: Duration = Duration::from_secs(3);
 
 pub struct Round {
     pub gathered: Gathered,
@@ -40,11 +45,15 @@ impl Round {
             .reader
             .await_visible(&self.xids, self.position)
             .await?;
+        let (shared, hold, room) = (&*shared, &self.hold, MOST_DEFERRED / feeds.len().max(1));
+        let settle = |(feed, dirty)| settle_or_defer(shared, feed, dirty, hold, room);
         try_join_all(
             feeds
                 .iter()
+                .map(Arc::as_ref)
                 .zip(self.gathered.dirty)
-                .map(|(feed, dirty)| settle(&shared, feed, dirty, &self.hold)),
+                .map(settle)
+                .collect::<Vec<_>>(),
         )
         .await?;
         shared.progress.release(self.hold);
@@ -58,7 +67,53 @@ impl Round {
     }
 }
 
-async fn settle(shared: &Shared, feed: &Feed, mut dirty: Dirty, hold: &Hold) -> Result<(), Error> {
+/// Keeps what `when_overdue` gives until the work ends.
+async fn watched<T, G>(work: impl Future<Output = T>, when_overdue: impl FnOnce() -> G) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(result) = tokio::time::timeout(OVERDUE, &mut work).await {
+        return result;
+    }
+    let _kept = when_overdue();
+    work.await
+}
+
+async fn settle_or_defer(
+    shared: &Shared,
+    feed: &Feed,
+    dirty: Dirty,
+    hold: &Hold,
+    room: usize,
+) -> Result<(), Error> {
+    if dirty.needs_reconcile {
+        feed.ask_reconcile();
+    }
+    if dirty.levels.is_empty() {
+        return Ok(());
+    }
+    if Arc::strong_count(&feed.overdue) > 1 {
+        feed.deferred
+            .add(
+                shared,
+                dirty.levels.into_iter().enumerate().collect(),
+                hold,
+                room,
+            )
+            .await;
+        return Ok(());
+    }
+    watched(settle(shared, feed, dirty, hold, room), || {
+        feed.overdue.clone()
+    })
+    .await
+}
+
+async fn settle(
+    shared: &Shared,
+    feed: &Feed,
+    mut dirty: Dirty,
+    hold: &Hold,
+    room: usize,
+) -> Result<(), Error> {
     let plan = feed.plan();
     for level in (1..dirty.levels.len()).rev() {
         let (values, hop) = (
@@ -74,14 +129,15 @@ async fn settle(shared: &Shared, feed: &Feed, mut dirty: Dirty, hold: &Hold) -> 
             .await
         {
             Ok(found) if found.len() <= MOST_FOUND => dirty.levels[hop.to].extend(found),
-            Ok(_) => feed.deferred.add(shared, feed, level, values, hold),
+            Ok(_) => {
+                feed.deferred
+                    .add(shared, vec![(level, values)], hold, room)
+                    .await
+            }
             // As when a value was streamed before its column changed type.
-            Err(ReadError::Data(_)) => dirty.needs_reconcile = true,
+            Err(ReadError::Data(_)) => feed.ask_reconcile(),
             Err(error) => return Err(error.into()),
         }
-    }
-    if dirty.needs_reconcile {
-        feed.ask_reconcile();
     }
     let mut keys = std::mem::take(dirty.level(0)).into_iter();
     let size = feed.builder.batch_size();
@@ -89,8 +145,11 @@ async fn settle(shared: &Shared, feed: &Feed, mut dirty: Dirty, hold: &Hold) -> 
         Some(keys.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
     });
     let write = |batch| async {
-        let _place = shared.fresh.acquire().await;
-        write::batch(shared, feed, batch, Mode::Change).await
+        let place = shared.fresh.acquire().await;
+        watched(write::batch(shared, feed, batch, Mode::Change), || {
+            drop(place)
+        })
+        .await
     };
     try_join_all(batches.map(write).collect::<Vec<_>>())
         .await

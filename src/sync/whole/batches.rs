@@ -99,6 +99,11 @@ impl Batches {
     pub async fn push(&mut self, keys: Vec<String>) -> Result<(), Error> {
         let mut keys = keys.into_iter();
         while keys.len() > 0 {
+            while self.running.len() >= self.shared.deployment.settings.concurrency
+                && let Some(finished) = self.running.join_next().await
+            {
+                self.note(finished??);
+            }
             let place = self.shared.background.clone().acquire_owned().await;
             // Under a rate limit, ten small batches a second are gentler than one large one.
             let paced = self

@@ -226,3 +226,31 @@ fn a_cluster_of_two_can_lose_the_node_that_we_talk_to() {
     case.bootstrap();
     case.expect_now(BOOKS);
 }
+
+#[test]
+fn an_index_that_refuses_writes_does_not_hold_up_the_others() {
+    let case = Case::new("isolated");
+    case.sql(
+        "CREATE TABLE dial (id int PRIMARY KEY, turns int); INSERT INTO dial VALUES (1, 0), (2, 0)",
+    );
+    let (stuck, free) = (case.named("stuck"), case.named("free"));
+    case.entries([&stuck, &free].map(|index| json!({"index": index, "nodes": {"table": "dial"}})));
+    let dials = "SELECT id, to_jsonb(dial) FROM dial";
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect_in(&stuck, dials);
+
+    let prefix = format!("/{stuck}");
+    let refusal = proxy.refuse(429, move |request| {
+        request.is_bulk() && request.path.starts_with(&prefix)
+    });
+    // More changes, one after another, than there can be rounds in flight.
+    for _ in 0..25 {
+        case.sql("UPDATE dial SET turns = turns + 1");
+        case.expect_in(&free, dials);
+    }
+    assert!(case.compare(&stuck, dials).is_err());
+    drop(refusal);
+    case.expect_in(&stuck, dials);
+    daemon.stop();
+}
