@@ -189,7 +189,8 @@ fn an_engine_that_crashes_and_then_loses_our_state_is_caught_up() {
     assert_eq!(case.generation(), generation);
 
     daemon.stop();
-    case.engine.delete("/pg2search-state");
+    let state = case.engine.generation("pg2search-state");
+    case.engine.delete(&format!("/{state}"));
     library::change_everything(&case);
     let daemon = case.daemon();
     case.expect(BOOKS);

@@ -14,8 +14,6 @@
 //! written holds up every load on its server, so a test that keeps one, or that changes anything
 //! else server-wide, uses a [`PrivatePostgres`].
 
-#![allow(dead_code, unused_imports)]
-
 mod case;
 mod compare;
 mod db;
