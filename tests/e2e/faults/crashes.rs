@@ -182,6 +182,29 @@ fn the_swap_of_a_dead_process_cannot_bring_back_its_index() {
     case.expect_now(BOOKS);
 }
 
+#[test]
+fn a_dead_process_that_changes_its_write_alias_late_does_not_stop_the_next() {
+    let case = library::case("late_alias", 12);
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+    let changes_aliases = |request: &Request| request.path.starts_with("/_aliases");
+    let _in_doubt = proxy.refuse(502, nth(1, Request::is_bulk));
+    let of_the_dead = proxy.hold(Point::BeforeEngine, nth(1, changes_aliases));
+    library::change_everything(&case);
+    of_the_dead.wait();
+    daemon.kill();
+
+    let of_the_next = proxy.hold(Point::BeforeEngine, nth(1, changes_aliases));
+    let daemon = case.start(&["run"]);
+    of_the_next.wait();
+    of_the_dead.deliver();
+    of_the_next.deliver();
+    daemon.wait_for("following");
+    case.expect(BOOKS);
+    daemon.stop();
+}
+
 /// Rebuilds over and over, dying one request later each time, until a rebuild gets through.
 #[test]
 fn a_rebuild_survives_a_crash_after_each_of_its_requests() {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use pg2search::search::generation::items_index;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use url::Url;
@@ -365,7 +366,12 @@ impl Case {
     }
 
     fn clean_engine(&self) -> Result<(), String> {
-        let indices = self.engine.try_indices(&format!("{}*", self.name))?;
+        let mut indices = self.engine.try_indices(&format!("{}*", self.name))?;
+        // A generation that explodes its documents has a hidden index beside it.
+        let beside: Vec<_> = indices.iter().map(|index| items_index(index)).collect();
+        if !beside.is_empty() {
+            indices.extend(self.engine.try_indices(&beside.join(","))?);
+        }
         let delete = |index| {
             self.engine
                 .try_send("DELETE", &format!("/{index}"), &Value::Null)

@@ -31,7 +31,7 @@ pub use case::Case;
 pub use compare::compare;
 pub use db::{Db, InvisibleCommit};
 pub use engine::{Engine, Hit};
-pub use http_proxy::{BulkItem, Gate, HttpProxy, Point, Reply, Request, Rule, nth};
+pub use http_proxy::{BulkItem, Gate, HttpProxy, Point, Reply, Request, nth};
 pub use private_postgres::PrivatePostgres;
 pub use private_search::PrivateSearch;
 pub use process::{Daemon, Output};

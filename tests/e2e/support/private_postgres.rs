@@ -75,7 +75,7 @@ impl PrivatePostgres {
         Case::on(label, &self.url(), &shared_search_url())
     }
 
-    /// Appends to postgresql.conf, for the next start or reload.
+    /// Appends to postgresql.conf, for the next start.
     pub fn configure(&self, settings: &[&str]) {
         let file = fs::OpenOptions::new()
             .append(true)
@@ -126,12 +126,6 @@ impl PrivatePostgres {
     pub fn restart(&self, mode: &str) {
         self.stop(mode);
         self.resume();
-    }
-
-    /// Asks the server to read its configuration again, which it does a moment later.
-    #[track_caller]
-    pub fn reload(&self) {
-        output_of(&mut self.pg_ctl("reload"));
     }
 
     #[track_caller]
