@@ -123,6 +123,30 @@ test("steps are copied, disconnected and deleted, and each is undone", async ({ 
   expect(studio.text()).toBe(studio.albums());
 });
 
+test("a step is dropped on the canvas and moved, which leaves the file alone", async ({ page, studio }) => {
+  await studio.open(page, studio.albums());
+  await openTab(page, "Flow");
+  const [canvas, concat] = [page.locator(".canvas"), step(page, "Concat")];
+  await button(page, "Add Concat").dragTo(canvas, { targetPosition: { x: 200, y: 100 } });
+  const centre = async () => {
+    const [box, area] = [await concat.boundingBox(), await canvas.boundingBox()];
+    return box && area && [box.x + box.width / 2 - area.x, box.y + box.height / 2 - area.y].map(Math.round);
+  };
+  await expect.poll(centre).toEqual([200, 100]);
+
+  await concat.click();
+  await page.keyboard.press("ArrowRight");
+  await expect.poll(centre).toEqual([205, 100]);
+  await concat.hover();
+  await page.mouse.down();
+  await page.mouse.move(700, 350, { steps: 4 });
+  await page.mouse.up();
+  await expect.poll(centre).not.toEqual([205, 100]);
+  await button(page, "Undo").click();
+  await expect.poll(centre).toEqual([205, 100]);
+  await expect(page.getByRole("img", { name: "not saved" })).toHaveCount(0);
+});
+
 test("a flow is built with the keyboard alone", async ({ page, studio }) => {
   await studio.open(page, studio.albums());
   const { keyboard } = page;

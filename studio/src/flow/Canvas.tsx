@@ -52,16 +52,20 @@ export function Canvas({ flow }: { flow: Flow }) {
   }, [flow, entry, selection, dragged]);
   const edges = useMemo(() => edgesOf(flow, selection), [flow, selection]);
 
-  const boxCount = flow.board.boxes.length;
+  // The view follows the layout, and new boxes, but never a box that was just placed by hand.
+  const { boxes, arrows, arranged } = flow.board;
+  const extent = `${boxes.length} ${arranged ? "" : arrows.length}`;
   useEffect(() => {
-    if (boxCount > 0 && !justDropped.current) void fitView(FIT);
+    if (extent && !justDropped.current) void fitView(FIT);
     justDropped.current = false;
-  }, [boxCount, fitView]);
+  }, [extent, fitView]);
 
   const onNodesChange: OnNodesChange<StepNode> = (changes) => {
     for (const { id, position, dragging } of changes.getByType("position")) {
       setDragged(dragging ? { id, position } : null);
-      if (!dragging && position) flow.commit(withChanged(pinned(flow.board), id, { position }));
+      justDropped.current = !arranged;
+      if (!dragging && position)
+        flow.commit({ ...withChanged(pinned(flow.board), id, { position }), arranged: true });
     }
   };
 
@@ -122,6 +126,7 @@ export function Canvas({ flow }: { flow: Flow }) {
         fitView
         fitViewOptions={FIT}
         minZoom={0.3}
+        zIndexMode="manual"
         connectOnClick={false}
         defaultMarkerColor={null}
         deleteKeyCode={null}

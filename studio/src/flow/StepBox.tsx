@@ -9,7 +9,9 @@ export type StepNode = Node<{ box: Box; summary: string; place: Place | null; lo
 // Every box has both connection points, so that a forbidden arrow can be tried and refused with its reason.
 export function StepBox({ data: { box, summary, place, loose } }: NodeProps<StepNode>) {
   const { title, icon: Icon } = kindOf(box);
-  const error = useProblems(place, box.kind === "split").find(isError);
+  // What is inside a split belongs to the boxes of its branches.
+  const isSplit = box.kind === "split";
+  const error = useProblems(isSplit ? place && [...place, "split"] : place, isSplit).find(isError);
   const role = ["input", "output", "split"].includes(box.kind) ? box.kind : "transformation";
   return (
     <div className={`step ${role}${loose ? " loose" : ""}${error ? " failing" : ""}`} title={error?.message}>

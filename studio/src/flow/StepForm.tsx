@@ -85,8 +85,12 @@ export function StepForm({ flow, box }: { flow: Flow; box: Box }) {
       return (
         <section className="section">
           <p className="hint">{ABOUT[box.kind] ?? "Correct this step in Output JSON, or delete it."}</p>
-          <ProblemsAt place={props.slot.place} exactly={box.kind === "split"} />
-          {box.kind !== "split" && <JsonView json={printLine(box.step ?? null)} />}
+          {box.kind !== "split" && (
+            <>
+              <ProblemsAt place={props.slot.place} />
+              <JsonView json={printLine(box.step ?? null)} />
+            </>
+          )}
         </section>
       );
   }

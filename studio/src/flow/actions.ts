@@ -19,13 +19,13 @@ import {
   withoutBox,
 } from "./edits";
 import { describe, KINDS } from "./kinds";
-import { freePosition, layout, PITCH, pinned, tidied } from "./layout";
+import { freePosition, layout, PITCH, pinned, settled, tidied } from "./layout";
 import { type Flow, type Selection, select, useCanvas } from "./useFlow";
 
 export function connect({ board, commit }: Flow, arrow: Arrow): void {
   const reason = objection(board, arrow);
   if (reason) refuse(reason);
-  else commit(withArrow(pinned(board), arrow));
+  else commit(settled(withArrow(board, arrow)));
 }
 
 function withFreeIndex({ board, entry }: Flow, output: Json): Json {
@@ -54,7 +54,8 @@ export function addStep(flow: Flow, kind: string, dropped?: Box["position"]): vo
     return;
   }
   const selected = layout(flow.board).get(selection?.id ?? INPUT);
-  addLoose(flow, kind, step, dropped ?? (selected && { ...selected, x: selected.x + PITCH.x }));
+  const board = dropped ? { ...flow.board, arranged: true } : flow.board;
+  addLoose({ ...flow, board }, kind, step, dropped ?? (selected && { ...selected, x: selected.x + PITCH.x }));
 }
 
 function boxActions(flow: Flow, box: Box): Action[] {
@@ -68,7 +69,7 @@ function boxActions(flow: Flow, box: Box): Action[] {
     tell("The input and its flow were copied to a new index.");
   };
   const remove = () =>
-    box.id === INPUT ? confirmRemoveEntry(entry) : commit(withoutBox(pinned(board), box.id));
+    box.id === INPUT ? confirmRemoveEntry(entry) : commit(settled(withoutBox(board, box.id)));
   return [
     { label: "Copy", icon: Copy, run: copy },
     { label: "Break Connections", icon: Unlink, run: () => commit(disconnected(pinned(board), box.id)) },

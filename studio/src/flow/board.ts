@@ -12,7 +12,7 @@ export interface Box {
   kind: string;
   /** Absent for the input, and for the entry's own index, which a plain flow ends in without saying so. */
   step?: Json;
-  /** Absent until it is placed by hand. */
+  /** Absent while the layout chooses it. */
   position?: { x: number; y: number };
 }
 
@@ -26,6 +26,8 @@ export interface Board {
   arrows: readonly Arrow[];
   /** The `flow` that this board stands for. */
   flow: Maybe;
+  /** Someone has placed a box by hand, so the others stay where they are too. */
+  arranged?: boolean;
 }
 
 /** A step's list in the entry, and its position there. */

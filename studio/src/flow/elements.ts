@@ -17,6 +17,7 @@ export function nodesOf({ board, entry, spots }: Flow, position: number, selecti
     position: positions.get(box.id) ?? { x: 0, y: 0 },
     ...BOX,
     measured: BOX,
+    zIndex: 1,
     selected: selection?.type === "box" && selection.id === box.id,
     ariaLabel: describe(box, entry),
     data: { box, summary: summaryOf(box, entry), place: place(box), loose: place(box) === null },

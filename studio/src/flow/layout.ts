@@ -26,8 +26,10 @@ export function pinned(board: Board): Board {
 }
 
 export function tidied(board: Board): Board {
-  return { ...board, boxes: board.boxes.map((box) => ({ ...box, position: undefined })) };
+  return { ...board, arranged: false, boxes: board.boxes.map((box) => ({ ...box, position: undefined })) };
 }
+
+export const settled = (board: Board): Board => (board.arranged ? board : tidied(board));
 
 /** The first free place at or under `wanted`. */
 export function freePosition(board: Board, wanted: Position): Position {

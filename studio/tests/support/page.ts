@@ -46,7 +46,15 @@ export async function saveAndRun(page: Page): Promise<void> {
 export const step = (page: Page, name: string) => page.getByRole("group", { name, exact: true });
 export const arrow = (page: Page, from: string, to: string) => step(page, `Arrow from ${from} to ${to}`);
 
+/** The canvas fits itself to a change within a few frames. */
+async function canvasAtRest(page: Page): Promise<void> {
+  await page.evaluate(async () => {
+    for (let frames = 0; frames < 4; frames++) await new Promise(requestAnimationFrame);
+  });
+}
+
 export async function dragArrow(page: Page, from: string, to: string): Promise<void> {
+  await canvasAtRest(page);
   await step(page, from).locator(".source").hover();
   await page.mouse.down();
   await step(page, from).hover();
@@ -57,6 +65,7 @@ export async function dragArrow(page: Page, from: string, to: string): Promise<v
 /** By position, because a straight arrow has no height, which Playwright takes for being hidden. */
 export async function clickArrow(line: Locator, mouseButton: "left" | "right" = "left"): Promise<void> {
   await expect(line).toBeAttached();
+  await canvasAtRest(line.page());
   const { x, y } = await line.evaluate((element) => {
     const { left, top, width, height } = element.getBoundingClientRect();
     return { x: left + width / 2, y: top + height / 2 };
