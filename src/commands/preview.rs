@@ -35,7 +35,7 @@ pub struct Preview {
 pub enum Rows<'a> {
     /// In key order, until every output has given so many documents.
     First(usize),
-    /// As `First`, but looking no further than so many rows.
+    /// As `First`, but looking no further than so many rows that pass `where`.
     FirstAmong {
         documents: usize,
         rows: usize,
@@ -105,7 +105,14 @@ impl Preview {
             .iter()
             .map(|is_wanted| if *is_wanted { limit } else { 0 })
             .collect();
-        let (mut pages, mut size) = (Pages::of_roots(self.plan(), None), limit);
+        let plan = self.plan();
+        let mut pages = match rows {
+            Rows::FirstAmong { .. } => {
+                Pages::new(plan, &plan.filtered_scan, Default::default(), None)
+            }
+            _ => Pages::of_roots(plan, None),
+        };
+        let mut size = limit;
         let mut page = match rows {
             Rows::Ids(ids) => Some(self.keys_of(ids)),
             _ => pages.next(&self.reader).await?,

@@ -36,6 +36,8 @@ pub struct Plan {
     /// Reads the root's key cells alone, to tell which rows exist.
     pub exists: Query,
     pub scan: Lookup,
+    /// Skips rows that fail `where`. One page of it may read the whole table, so loads do not use it.
+    pub filtered_scan: Lookup,
     /// Counts the rows that can have no `_id`, where the database does not rule them out.
     pub keyless: Option<String>,
     /// The steps up the joins. Level 0 is the root's keys, and hop `n` leads up from level `n + 1`.
@@ -182,6 +184,7 @@ impl Plan {
             key: root.key,
             exists: root.exists,
             scan: root.scan,
+            filtered_scan: root.filtered_scan,
             keyless: root.keyless,
             hops: std::mem::take(&mut context.hops),
             relations: members

@@ -21,6 +21,7 @@ pub struct Root<'a> {
     pub key: Vec<KeyCell>,
     pub exists: Query,
     pub scan: Lookup,
+    pub filtered_scan: Lookup,
     pub keyless: Option<String>,
 }
 
@@ -51,7 +52,8 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
             .collect::<Vec<_>>()
     ));
     let exists = rows.read(&selection.cells, &[], None);
-    let scan = Lookup::scan(&table, &key);
+    let scan = Lookup::scan(&table, None, &key);
+    let filtered_scan = Lookup::scan(&table, node.filter.as_deref(), &key);
     let null_tests: Vec<_> = key
         .iter()
         .map(|column| format!("{} IS NULL", column.sql))
@@ -87,6 +89,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
         key: key_cells,
         exists,
         scan,
+        filtered_scan,
         keyless,
     })
 }

@@ -216,8 +216,9 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    pub fn scan(table: &str, wanted: &[KeyColumn]) -> Lookup {
-        Lookup::new(None, &[table.to_owned()], &[], wanted)
+    pub fn scan(table: &str, filter: Option<&str>, wanted: &[KeyColumn]) -> Lookup {
+        let conditions = Vec::from_iter(filter.map(enclosed));
+        Lookup::new(None, &[table.to_owned()], &conditions, wanted)
     }
 
     fn new(

@@ -161,6 +161,14 @@ test("a child without a key of its own still offers its rows", async ({ studio }
   expect(await rows([0])).toMatchObject([{ id: 1 }, { id: 1 }, { id: 2 }]);
 });
 
+test("`where` finds rows far down a table", async ({ page, studio }) => {
+  await studio.sql("INSERT INTO genre SELECT n, 'more' FROM generate_series(3, 5000) n");
+  await studio.open(page, studio.albums({ nodes: { table: "genre" } }));
+  await preview(page).toHaveLength(10);
+  await input(page, "Where").fill("id = 4321");
+  await preview(page).toEqual([{ id: 4321, name: "more" }]);
+});
+
 test("an error shows at its field, and undo takes it back", async ({ page, studio }) => {
   await studio.open(page, studio.albums());
   await preview(page).toHaveLength(3);
