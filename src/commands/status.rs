@@ -1,7 +1,5 @@
 //! How each index and slot stands, read from the two servers, so no daemon has to be running.
 
-use std::time::SystemTime;
-
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
@@ -182,10 +180,7 @@ async fn of_index(
         .iter()
         .map(|record| survey.facts.position.0.saturating_sub(record.position.0))
         .max();
-    let now = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs_f64();
+    let now = state::now();
     // A record that is kept fresh has the daemon's own measure; any other is at most its age behind.
     let lag = |record: &&Record| match now - record.saved_at {
         _ if lag_bytes == Some(0) => 0.0,

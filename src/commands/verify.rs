@@ -98,7 +98,7 @@ struct Verifier<'a> {
     builder: Builder,
     output: usize,
     generation: Generation,
-    /// Whether no other output writes to the same concrete index.
+    /// Whether no other output writes to the same concrete index, so that any stray counts.
     is_alone: bool,
 }
 
@@ -130,7 +130,7 @@ pub async fn verify(
             .iter()
             .filter(|found| found.is_searched_as(index))
             .collect();
-        let outputs = assignment.outlines_of(index).count();
+
         for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
             let planned = &survey.plans[outline.entry];
             let plan = planned
@@ -162,7 +162,10 @@ pub async fn verify(
             };
             let generation =
                 Generation::open(cluster, &name, found, &plan.outputs()[outline.output]).await?;
-            let (builder, is_alone) = (Builder::new(plan), fitting.is_some() || outputs == 1);
+            let (builder, is_alone) = (
+                Builder::new(plan),
+                fitting.is_some() || assignment.is_sole_source(index),
+            );
             Verifier {
                 deployment,
                 database,
@@ -215,7 +218,7 @@ impl Verifier<'_> {
                 note(running.try_next().await?.unwrap_or_default(), drift);
             }
         }
-        if self.is_alone {
+        if self.is_alone || !self.generation.is_ours() {
             self.cluster.refresh(&self.generation.index.name).await?;
             let mut scroll = Scroll::ids(self.cluster, &self.generation.index);
             let mut page = scroll.next().await?;
@@ -316,6 +319,7 @@ impl Verifier<'_> {
             &self.builder.plan,
             &self.generation,
             copies,
+            self.is_alone,
         )
         .await?;
         // Listing gives no versions, and may be older than what a get would find.

@@ -68,6 +68,8 @@ pub struct Relation {
     pub sources: Vec<Oid>,
     /// A view's parsed query, in the server's own notation.
     pub query_tree: Option<String>,
+    /// The functions that a view calls, by name.
+    pub calls: Option<BTreeMap<String, Function>>,
     pub publications: Vec<Membership>,
 }
 

@@ -49,6 +49,8 @@ pub struct Plan {
     pub locks: Vec<String>,
     /// In the order to refresh them.
     pub materialized: Vec<Materialized>,
+    /// A view's rows can change with time alone.
+    pub reads_clock: bool,
     pub flow: Flow,
     /// By output: changes when the index has to be built anew.
     pub fingerprints: Vec<String>,
@@ -198,6 +200,9 @@ impl Plan {
                 .map(|relation| relation.sql())
                 .collect(),
             materialized: materialized.collect(),
+            reads_clock: underlying
+                .iter()
+                .any(|relation| view::reads_clock(relation)),
             flow,
             estimated_rows: catalog.estimated_rows(root.relation),
         })

@@ -264,32 +264,7 @@ pub fn changes(plans: &[&Plan], catalog: &Catalog, publication: &Publication) ->
         .filter(|(_, full)| **full)
         .map(|(oid, _)| &catalog.relations[oid])
     {
-        let mut sql = format!("ALTER TABLE ONLY {} REPLICA IDENTITY FULL;", table.sql());
-        if let Some(receipt) = receipt
-            .as_mut()
-            .filter(|_| publication.alterable || !table.owned)
-        {
-            receipt
-                .identities
-                .retain(|former| (&former.schema, &former.table) != (&table.schema, &table.name));
-            receipt.identities.push(FormerIdentity {
-                schema: table.schema.clone(),
-                table: table.name.clone(),
-                nothing: table.identity == Identity::Nothing,
-                index: table
-                    .indexes
-                    .iter()
-                    .find(|index| index.replica_identity)
-                    .map(|index| index.name.clone()),
-            });
-            sql = format!("{sql}\n{}", publication.comment_sql(receipt));
-        }
-        changes.push(Change {
-            sql,
-            tables: vec![table.oid],
-            exclusive: Some(table.sql()),
-            allowed: table.owned,
-        });
+        changes.push(set_full(table, publication, &mut receipt));
     }
 
     let listed = tables_to_list(&wanted, catalog);
@@ -313,6 +288,50 @@ pub fn changes(plans: &[&Plan], catalog: &Catalog, publication: &Publication) ->
     changes
 }
 
+fn set_full(table: &Relation, publication: &Publication, receipt: &mut Option<Receipt>) -> Change {
+    let mut sql = format!("ALTER TABLE ONLY {} REPLICA IDENTITY FULL;", table.sql());
+    if let Some(receipt) = receipt
+        .as_mut()
+        .filter(|_| publication.alterable || !table.owned)
+    {
+        receipt
+            .identities
+            .retain(|former| (&former.schema, &former.table) != (&table.schema, &table.name));
+        receipt.identities.push(FormerIdentity {
+            schema: table.schema.clone(),
+            table: table.name.clone(),
+            nothing: table.identity == Identity::Nothing,
+            index: table
+                .indexes
+                .iter()
+                .find(|index| index.replica_identity)
+                .map(|index| index.name.clone()),
+        });
+        sql = format!("{sql}\n{}", publication.comment_sql(receipt));
+    }
+    Change {
+        sql,
+        tables: vec![table.oid],
+        exclusive: Some(table.sql()),
+        allowed: table.owned,
+    }
+}
+
+/// Makes a table that a publication of ours has, and that has no identity, writable again.
+pub fn rescue(table: &Relation, version: u32, publication: &Publication) -> Option<Change> {
+    let mut receipt = Some(publication.receipt()?);
+    let watch = Watch {
+        table: table.oid,
+        place: Default::default(),
+        trace: None,
+        used: None,
+    };
+    match hazard(&watch, table, version, &publication.name) {
+        None => Some(set_full(table, publication, &mut receipt)),
+        Some(_) => removal(publication, |oid| *oid == table.oid),
+    }
+}
+
 /// Takes the tables that no plan needs out of a publication of ours.
 pub fn removals(plans: &[&Plan], catalog: &Catalog, publication: &Publication) -> Option<Change> {
     let wanted = plans
@@ -328,10 +347,14 @@ pub fn removals(plans: &[&Plan], catalog: &Catalog, publication: &Publication) -
                 .get(oid)
                 .is_some_and(|table| table.kind == RelationKind::Table && wanted.contains_key(oid))
     };
+    removal(publication, |oid| !is_needed(oid))
+}
+
+fn removal(publication: &Publication, is_unwanted: impl Fn(&Oid) -> bool) -> Option<Change> {
     let (tables, names): (Vec<Oid>, Vec<String>) = publication
         .tables
         .iter()
-        .filter(|(oid, _)| !is_needed(oid))
+        .filter(|(oid, _)| is_unwanted(oid))
         .map(|(oid, name)| (*oid, format!("ONLY {name}")))
         .unzip();
     let sql = format!(

@@ -123,8 +123,13 @@ impl Rows {
         }
     }
 
+    /// The filter sees only rows that joined. Left to itself the server may run it over the whole
+    /// table, where one row that it fails on would cost every document.
     pub fn filtered(mut self, filter: Option<&str>) -> Rows {
-        self.conditions.extend(filter.map(enclosed));
+        let joined = self.conditions.join(" AND ");
+        self.conditions.extend(
+            filter.map(|filter| format!("CASE WHEN {joined} THEN {} END", enclosed(filter))),
+        );
         self
     }
 

@@ -190,6 +190,20 @@ fn watch_view<'a>(
             materialized.sql()
         )));
     }
+    if let Some(timed) = beneath
+        .iter()
+        .chain([&view])
+        .find(|relation| view::reads_clock(relation))
+    {
+        let problem = Problem::warning(format!(
+            "{timed} reads the clock, which no stream shows, so the whole index is reconciled every minute"
+        ));
+        context.report(
+            problem
+                .at(place)
+                .fix("index the date itself, and compare it with the time in your searches"),
+        );
+    }
     let names: Vec<String> = traced
         .columns
         .iter()

@@ -4,7 +4,8 @@
 //! change when every view row is made from rows of that table that all have the view row's value:
 //! the table is read once, in a single query, and nothing lets one of its rows affect another's.
 
-use super::catalog::{Catalog, Relation, RelationKind};
+use super::catalog::{Catalog, Function, Relation, RelationKind};
+use super::expression;
 
 /// Each must read thus in the query's tree.
 const PLAIN_QUERY: [&str; 7] = [
@@ -17,6 +18,29 @@ const PLAIN_QUERY: [&str; 7] = [
     ":setOperations <>",
 ];
 
+/// The functions of a view that can read tables or the clock.
+fn unstable_calls(view: &Relation) -> impl Iterator<Item = &Function> {
+    let is_unstable = |(name, function): &(&String, &Function)| {
+        expression::unstable_call(name, std::slice::from_ref(function)).is_some()
+    };
+    view.calls
+        .iter()
+        .flatten()
+        .filter(is_unstable)
+        .map(|(_, function)| function)
+}
+
+/// Whether the view's rows can change with time alone.
+pub fn reads_clock(view: &Relation) -> bool {
+    // CURRENT_DATE up to LOCALTIMESTAMP(n); the higher numbers name the role or the database.
+    let has_clock_word = |tree: &String| {
+        (0..=8).any(|word| tree.contains(&format!("{{SQLVALUEFUNCTION :op {word} ")))
+    };
+    view.kind == RelationKind::View
+        && (view.query_tree.as_ref().is_some_and(has_clock_word)
+            || unstable_calls(view).any(|function| function.built_in))
+}
+
 /// The columns of `base` that `columns` of `view` are, if changes can be traced by them.
 pub fn base_columns(
     catalog: &Catalog,
@@ -26,6 +50,7 @@ pub fn base_columns(
 ) -> Option<Vec<String>> {
     let tree = view.query_tree.as_deref()?;
     let is_plain = view.kind == RelationKind::View
+        && unstable_calls(view).all(|function| function.built_in)
         && tree.matches("{QUERY ").count() == 1
         && PLAIN_QUERY.iter().all(|setting| tree.contains(setting))
         && tree

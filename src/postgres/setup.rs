@@ -22,6 +22,23 @@ pub async fn publication(control: &Control, name: &str) -> Result<Publication, E
         .await
 }
 
+/// The schema and name of each table whose UPDATEs fail because this publication has it.
+pub async fn published_without_identity(
+    control: &Control,
+    name: &str,
+) -> Result<Vec<(String, String)>, Error> {
+    let sql = "SELECT t.schemaname::text, t.tablename::text FROM pg_publication_tables t \
+        JOIN pg_namespace n ON n.nspname = t.schemaname JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = t.tablename \
+        WHERE t.pubname = $1::text AND c.relkind = 'r' AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid \
+        AND i.indimmediate AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END)";
+    Ok(control
+        .rows(sql, &[&name])
+        .await?
+        .iter()
+        .map(|row| (row.get(0), row.get(1)))
+        .collect())
+}
+
 /// The change as a script that never makes writers wait for long.
 pub fn script(change: &Change) -> String {
     // The weaker lock holds up no writer, and waiting for it makes autovacuum give way.

@@ -166,9 +166,11 @@ async fn send_once(
     operations
         .iter()
         .for_each(|operation| operation.write(&mut body));
-    if operations
-        .iter()
-        .all(|operation| operation.source.is_none())
+    // A pipeline may drop every write, and so leave the deletes alone.
+    if to.is_piped
+        || operations
+            .iter()
+            .all(|operation| operation.source.is_none())
     {
         body.extend_from_slice(
             format!("{{\"update\":{{\"_id\":\"{GUARD_ID}\"}}}}\n{{\"doc\":{{}}}}\n").as_bytes(),

@@ -46,30 +46,38 @@ impl Cluster {
             || about["tagline"]
                 .as_str()
                 .is_some_and(|line| line.contains("OpenSearch"));
-        cluster.dialect = match (is_opensearch, major, minor) {
+        cluster.dialect = match (is_opensearch, major) {
             // In compatibility mode it claims to be 7.10.2.
-            (true, 7, _) => Dialect {
-                minor: 0,
+            (true, 7) => Dialect {
+                minor: 12,
                 ..cluster.dialect
             },
-            (true, ..) => Dialect {
+            (true, _) => Dialect {
                 major,
                 minor,
                 ..cluster.dialect
             },
-            (false, ..7, _) | (false, 7, ..10) => {
-                return Err(Error::Unfit(
-                    Problem::error(format!("Elasticsearch {version} is too old"))
-                        .fix("use 7.17 or later"),
-                ));
-            }
-            (false, ..) => Dialect {
+            (false, _) => Dialect {
                 engine: Engine::Elasticsearch,
                 major,
                 minor,
                 vectors: true,
             },
         };
+        if let Some(oldest) = cluster.dialect.needs_upgrade_to() {
+            return Err(Error::Unfit(
+                Problem::error(format!(
+                    "the search engine's version, {version}, is too old"
+                ))
+                .fix(format!("use {oldest} or later")),
+            ));
+        }
+        if about["version"]["build_flavor"] == "serverless" {
+            return Err(Error::Unfit(
+                Problem::error("Elastic Cloud Serverless is not supported")
+                    .fix("use a hosted or self-managed deployment"),
+            ));
+        }
         if let Some(id) = about["cluster_uuid"].as_str() {
             id.clone_into(&mut cluster.id);
         }

@@ -40,12 +40,22 @@ impl Dialect {
         }
     }
 
+    /// Whether vectors are left out of `_source` unless a setting keeps them.
+    pub fn hides_vectors_from_source(self) -> bool {
+        self.engine == Engine::Elasticsearch && self.at_least(9, 2)
+    }
+
+    /// The version to ask for, if this one is too old to make a change of aliases conditional.
+    pub fn needs_upgrade_to(self) -> Option<&'static str> {
+        match self.engine {
+            Engine::Elasticsearch => (!self.at_least(7, 17)).then_some("Elasticsearch 7.17"),
+            Engine::OpenSearch => (!self.at_least(2, 12)).then_some("OpenSearch 2.12"),
+        }
+    }
+
     /// Settings that make [`Dialect::vector`] searchable, and keep its digits in `_source`.
     pub fn vector_settings(self) -> &'static [(&'static str, bool)] {
         match self.engine {
-            Engine::Elasticsearch if self.at_least(9, 2) => {
-                &[("index.mapping.exclude_source_vectors", false)]
-            }
             Engine::Elasticsearch => &[],
             Engine::OpenSearch if self.at_least(3, 0) => &[
                 ("index.knn", true),

@@ -86,6 +86,19 @@ pub async fn get(
     Ok(copies)
 }
 
+/// Documents of one of our hidden indices, which may not have been made yet.
+pub async fn get_hidden(
+    cluster: &Cluster,
+    alias: &str,
+    ids: &[String],
+) -> Result<Vec<Copy>, Error> {
+    let wanted: Vec<_> = ids.iter().map(|id| (id.as_str(), None)).collect();
+    match get(cluster, alias, &wanted, true).await {
+        Err(error) if error.status() == Some(404) => Ok(Vec::new()),
+        copies => copies,
+    }
+}
+
 /// A routing value for each shard, so that a document can be looked for wherever it may be.
 pub async fn routing_of_each_shard(cluster: &Cluster, index: &Index) -> Result<Vec<String>, Error> {
     let mut found = BTreeMap::from_iter((index.shards == 1).then(|| (0, "0".to_owned())));

@@ -13,7 +13,9 @@ use crate::problem::Problem;
 
 /// The version of what we store in the engine.
 pub const FORMAT: u32 = 1;
-const MARK: &str = "-p2s";
+const MARK: &str = "p2s";
+/// Elasticsearch keeps names such as `logs-*-*` for data streams.
+const DATA_STREAM_TYPES: [&str; 4] = ["logs-", "metrics-", "synthetics-", "traces-"];
 const REFRESH: &str = "index.refresh_interval";
 /// How long a delete outranks an older write that is held up inside the engine.
 const TOMBSTONE_LIFE: &str = "5m";
@@ -34,6 +36,8 @@ pub struct Label {
     pub definition: String,
     /// The user's setting, which is off during the load.
     pub refresh_interval: Value,
+    /// Those of the user's index template, which it gets at the swap.
+    pub aliases: BTreeMap<String, Value>,
 }
 
 /// A concrete index.
@@ -100,13 +104,26 @@ impl Index {
     }
 }
 
+/// What the names of an index's generations begin with.
+fn stem(index: &str) -> String {
+    let joint = if DATA_STREAM_TYPES
+        .iter()
+        .any(|prefix| index.starts_with(prefix))
+    {
+        '_'
+    } else {
+        '-'
+    };
+    format!("{index}{joint}{MARK}")
+}
+
 pub fn new_name(index: &str) -> String {
     name_from(index, &rand::random::<u64>().to_string())
 }
 
 /// A generation's kind of name that is the same for the same `seed`.
 pub fn name_from(index: &str, seed: &str) -> String {
-    format!("{index}{MARK}{}", &hash(seed)[..10])
+    format!("{}{}", stem(index), &hash(seed)[..10])
 }
 
 /// The hidden index that lists the items of each exploded row of a generation.
@@ -116,7 +133,7 @@ pub fn items_index(generation: &str) -> String {
 
 /// The indices that searches of `index` reach, and our generations of it that they do not.
 pub async fn find(cluster: &Cluster, index: &str) -> Result<Vec<Index>, Error> {
-    let mut found = describe(cluster, &format!("{index},{index}{MARK}*")).await?;
+    let mut found = describe(cluster, &format!("{index},{}*", stem(index))).await?;
     found.retain(|found| {
         found.is_searched_as(index)
             || found
@@ -237,6 +254,10 @@ pub async fn create(
     if !body["mappings"]["_meta"].is_object() {
         body["mappings"]["_meta"] = json!({});
     }
+    label.aliases = BTreeMap::deserialize(&body["aliases"]).unwrap_or_default();
+    label
+        .aliases
+        .retain(|alias, _| *alias != label.index && !alias.contains('{'));
     body["mappings"]["_meta"]["pg2search"] = json!(label);
     body["aliases"] = json!({write_alias: {"is_hidden": true}});
     cluster
@@ -247,12 +268,20 @@ pub async fn create(
         )
         .await?;
     let created = describe(cluster, &label.generation).await?.pop();
-    created.ok_or_else(|| {
+    let mut created = created.ok_or_else(|| {
         Error::InDoubt(format!(
             "index {:?} vanished as it was created",
             label.generation
         ))
-    })
+    })?;
+    // A template that matches the generation's own name would have it searched while it loads.
+    let early: Vec<Value> = created
+        .aliases
+        .extract_if(.., |alias, _| alias != write_alias)
+        .map(|(alias, _)| remove(&label.generation, &alias))
+        .collect();
+    change_aliases(cluster, &early).await?;
+    Ok(created)
 }
 
 /// Creates, if it is missing, a hidden index that is only ever addressed by `alias`. Tells
@@ -348,12 +377,23 @@ pub async fn change_aliases(cluster: &Cluster, actions: &[Value]) -> Result<(), 
 pub async fn swap(
     cluster: &Cluster,
     index: &str,
-    incoming: &[&str],
+    incoming: &[&Index],
     outgoing: &[Index],
 ) -> Result<(), Error> {
+    let add = |new: &Index, alias: &str, options: &Value| {
+        let mut add = options.clone();
+        (add["index"], add["alias"]) = (json!(new.name), json!(alias));
+        json!({"add": add})
+    };
     let mut actions = Vec::new();
     for new in incoming {
-        actions.push(json!({"add": {"index": new, "alias": index}}));
+        actions.push(add(new, index, &json!({})));
+        actions.extend(
+            new.label
+                .iter()
+                .flat_map(|label| &label.aliases)
+                .map(|(alias, options)| add(new, alias, options)),
+        );
     }
     for old in outgoing {
         let is_replaced = old.label.is_some() || old.name == index;
@@ -362,11 +402,7 @@ pub async fn swap(
             .iter()
             .filter(|(alias, _)| is_replaced && *alias != index && !is_write_alias(alias))
         {
-            for new in incoming {
-                let mut add = options.clone();
-                (add["index"], add["alias"]) = (json!(new), json!(alias));
-                actions.push(json!({"add": add}));
-            }
+            actions.extend(incoming.iter().map(|new| add(new, alias, options)));
             actions.extend(old.label.is_some().then(|| remove(&old.name, alias)));
         }
         // An alias cannot take the name of an index that still exists.
@@ -394,4 +430,16 @@ pub async fn delete(cluster: &Cluster, name: &str) -> Result<(), Error> {
         .if_found(Request::new(Method::Delete, &[name]).timeout(SLOW))
         .await
         .map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generation_is_never_named_like_a_data_stream() {
+        assert!(new_name("books").starts_with("books-p2s"));
+        assert!(new_name("logs-app").starts_with("logs-app_p2s"));
+        assert!(is_write_alias(&new_write_alias(&new_name("logs-app"))));
+    }
 }

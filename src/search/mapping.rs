@@ -58,6 +58,9 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
     let mut suggest = |name: &str, value: Json| {
         settings.entry(name).or_insert(value);
     };
+    if dialect.hides_vectors_from_source() {
+        suggest("index.mapping.exclude_source_vectors", json!(false));
+    }
     if defaults.has_vectors {
         for (name, value) in dialect.vector_settings() {
             suggest(name, json!(value));

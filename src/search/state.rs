@@ -58,6 +58,14 @@ pub struct Load {
     pub total: u64,
 }
 
+/// The time, as records hold it.
+pub fn now() -> f64 {
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
+}
+
 /// The rows done and expected over these records' loads, if there are any.
 pub fn load_progress<'a>(records: impl Iterator<Item = &'a Record>) -> Option<(u64, u64)> {
     let loads = records
@@ -125,11 +133,7 @@ pub async fn records(
         .iter()
         .map(|generation| record_id(generation))
         .collect();
-    let wanted: Vec<_> = ids.iter().map(|id| (id.as_str(), None)).collect();
-    let copies = match fetch::get(cluster, STATE_INDEX, &wanted, true).await {
-        Err(error) if error.status() == Some(404) => Vec::new(),
-        copies => copies?,
-    };
+    let copies = fetch::get_hidden(cluster, STATE_INDEX, &ids).await?;
     Ok(ids
         .iter()
         .map(|id| copies.iter().find(|copy| copy.id == *id).and_then(source))
@@ -273,15 +277,12 @@ pub async fn rejected_among(
     ids: &[&str],
 ) -> Result<HashSet<String>, Error> {
     let ids: Vec<String> = ids.iter().map(|id| rejected_id(generation, id)).collect();
-    let wanted: Vec<_> = ids.iter().map(|id| (id.as_str(), None)).collect();
-    match fetch::get(cluster, STATE_INDEX, &wanted, true).await {
-        Err(error) if error.status() == Some(404) => Ok(HashSet::new()),
-        copies => Ok(copies?
-            .iter()
-            .filter_map(source::<Rejected>)
-            .map(|rejected| rejected.id)
-            .collect()),
-    }
+    let copies = fetch::get_hidden(cluster, STATE_INDEX, &ids).await?;
+    Ok(copies
+        .iter()
+        .filter_map(source::<Rejected>)
+        .map(|rejected| rejected.id)
+        .collect())
 }
 
 pub async fn drop_generation(cluster: &Cluster, name: &str) -> Result<(), Error> {

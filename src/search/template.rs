@@ -9,6 +9,8 @@ use super::client::{Error, Method, Request};
 use super::{Cluster, generation, mapping};
 use crate::transform::{FlowOutput, Kind};
 
+const COMPOSABLE_FIELDS: &str = "*.name,*.index_template.index_patterns,*.index_template.priority";
+
 /// The body that creates a generation for `output`.
 pub async fn index_body(cluster: &Cluster, output: &FlowOutput) -> Result<Value, Error> {
     let index = &output.output.index;
@@ -18,12 +20,13 @@ pub async fn index_body(cluster: &Cluster, output: &FlowOutput) -> Result<Value,
     } else {
         cluster.dialect
     };
-    Ok(mapping::index_body(
-        &output.output,
-        &output.kind,
-        &template(cluster, &names).await?,
-        dialect,
-    ))
+    let template = template(cluster, &names).await?;
+    let mut body = mapping::index_body(&output.output, &output.kind, &template, dialect);
+    body["aliases"] = template
+        .get("aliases")
+        .cloned()
+        .unwrap_or_else(|| json!({}));
+    Ok(body)
 }
 
 fn has_vector(kind: &Kind) -> bool {
@@ -35,42 +38,39 @@ fn has_vector(kind: &Kind) -> bool {
             .any(|field| has_vector(&field.kind))
 }
 
-/// What templates give the first of `names` that any matches.
+/// What templates give the first of `names` that any matches. The engine will not simulate a name
+/// that is already an alias, so the matching is done here.
 async fn template(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
+    let list =
+        Request::new(Method::Get, &["_index_template"]).query("filter_path", COMPOSABLE_FIELDS);
+    let (composable, legacy) = tokio::try_join!(
+        cluster.if_offered(list),
+        cluster.if_offered(Request::new(Method::Get, &["_template"]))
+    )?;
+    let (composable, legacy) = (composable.unwrap_or_default(), legacy.unwrap_or_default());
     for name in names {
-        let simulated = cluster
-            .if_offered(
-                Request::new(Method::Post, &["_index_template", "_simulate_index", name])
-                    .read_only(),
-            )
-            .await?;
-        if let Some(template) =
-            simulated.and_then(|mut answer| answer.get_mut("template").map(Value::take))
-        {
-            return Ok(template);
-        }
-    }
-    let legacy = cluster
-        .if_offered(Request::new(Method::Get, &["_template"]))
-        .await?
-        .unwrap_or_default();
-    let applies = |template: &&Value| {
-        let mut patterns = template["index_patterns"]
+        let all = composable["index_templates"]
             .as_array()
             .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
-        patterns.any(|pattern| {
-            names
-                .iter()
-                .any(|name| mapping::wildcard_matches(pattern, name))
-        })
-    };
-    let mut matching: Vec<&Value> = legacy
-        .as_object()
-        .into_iter()
-        .flat_map(|all| all.values())
-        .filter(applies)
+            .flatten();
+        let matching = all.filter(|named| applies(&named["index_template"], name));
+        if let Some(best) =
+            matching.max_by_key(|named| named["index_template"]["priority"].as_i64())
+        {
+            let path = [
+                "_index_template",
+                "_simulate",
+                best["name"].as_str().unwrap_or_default(),
+            ];
+            return Ok(cluster
+                .json(Request::new(Method::Post, &path).read_only())
+                .await?["template"]
+                .take());
+        }
+    }
+    let all = legacy.as_object().into_iter().flat_map(|all| all.values());
+    let mut matching: Vec<&Value> = all
+        .filter(|template| names.iter().any(|name| applies(template, name)))
         .collect();
     matching.sort_by_key(|template| template["order"].as_i64());
     let mut merged = Value::Null;
@@ -78,6 +78,15 @@ async fn template(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
         .into_iter()
         .for_each(|template| overlay(&mut merged, template));
     Ok(merged)
+}
+
+fn applies(template: &Value, name: &str) -> bool {
+    let mut patterns = template["index_patterns"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    patterns.any(|pattern| mapping::wildcard_matches(pattern, name))
 }
 
 fn overlay(under: &mut Value, over: &Value) {

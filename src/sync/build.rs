@@ -22,6 +22,7 @@ const MOST_BATCH_BYTES: usize = 10 << 20;
 const MOST_ROW_BYTES: usize = 192 << 20;
 pub const MOST_KEYS: usize = 2000;
 const FIRST_KEYS: usize = 100;
+const UNREADABLE: &str = "PostgreSQL cannot read it";
 
 pub struct Builder {
     pub plan: Arc<Plan>,
@@ -63,6 +64,11 @@ impl BuiltOutput {
 
 pub fn is_usable_id(id: &str) -> bool {
     (1..=LONGEST_ID).contains(&id.len())
+}
+
+/// Whether a rejection with this summary came from a failing statement.
+pub fn is_unreadable(summary: &str) -> bool {
+    summary.starts_with(UNREADABLE)
 }
 
 fn rejection(reason: impl Into<String>) -> Rejection {
@@ -357,10 +363,10 @@ impl From<ReadError> for Failed {
             ReadError::OverBudget => OverBudget.into(),
             ReadError::Data(error) => Failed::Rows(Rejection {
                 summary: format!(
-                    "PostgreSQL cannot read it (SQLSTATE {})",
+                    "{UNREADABLE} (SQLSTATE {})",
                     error.code().map_or("", |code| code.code())
                 ),
-                detail: format!("PostgreSQL cannot read it: {error}"),
+                detail: format!("{UNREADABLE}: {error}"),
             }),
             other => Failed::Other(other.into()),
         }

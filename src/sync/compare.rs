@@ -2,8 +2,10 @@
 //! those rows.
 //!
 //! Usually that needs no look at the index. It does where a copy may lie under an older routing,
-//! and where only the differences are wanted. The items that an exploded row has had are listed in
-//! a hidden index, before they are written, so none can outlive its row.
+//! and where only the differences are wanted.
+//!
+//! The documents that a row has had are listed in a hidden index, before they are written, where
+//! their ids do not tell: for exploded rows, and in an index that holds other people's documents.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -55,7 +57,7 @@ pub struct Step<'a> {
 
 pub struct Comparison<'a> {
     pub steps: Vec<Step<'a>>,
-    /// For exploded rows whose items change: the row, its listed suffixes, and its new ones.
+    /// For listed rows whose documents change: the row, its listed suffixes, and its new ones.
     pub relisted: Vec<(usize, Vec<String>, Vec<&'a str>)>,
 }
 
@@ -90,6 +92,10 @@ impl Generation {
         self.output.explode_depth > 0
     }
 
+    pub fn keeps_lists(&self) -> bool {
+        self.explodes() || !self.is_ours()
+    }
+
     pub fn pipeline(&self) -> Option<&str> {
         self.output
             .output
@@ -111,7 +117,7 @@ impl Generation {
         mode: Mode,
     ) -> Result<Comparison<'a>, Error> {
         let is_new = mode == Mode::Load && self.is_ours();
-        let mut listed = if self.explodes() {
+        let mut listed = if self.keeps_lists() {
             self.listed(cluster, built.ids.iter().map(String::as_str))
                 .await?
         } else {
@@ -146,16 +152,21 @@ impl Generation {
                     .iter()
                     .map(|document| step(&document.suffix, Some(document))),
             );
-            if self.explodes() {
-                let (before, now): (_, Vec<&str>) = (
-                    std::mem::take(&mut listed[row]),
-                    documents
-                        .iter()
-                        .map(|document| document.suffix.as_str())
-                        .collect(),
-                );
+            if !self.explodes() && documents.is_empty() && !is_new && is_usable_id(id) {
+                steps.push(step("", None));
+            }
+            if let Some(before) = listed.get_mut(row).map(std::mem::take) {
+                let now: Vec<&str> = documents
+                    .iter()
+                    .map(|document| document.suffix.as_str())
+                    .collect();
                 if before != now {
-                    let kept: HashSet<&str> = now.iter().copied().collect();
+                    // A row's own id has been seen to above.
+                    let kept: HashSet<&str> = now
+                        .iter()
+                        .copied()
+                        .chain((!self.explodes()).then_some(""))
+                        .collect();
                     steps.extend(
                         before
                             .iter()
@@ -164,8 +175,6 @@ impl Generation {
                     );
                     relisted.push((row, before, now));
                 }
-            } else if documents.is_empty() && !is_new && is_usable_id(id) {
-                steps.push(step("", None));
             }
         }
         if matches!(mode, Mode::Repair | Mode::Verify)
@@ -235,9 +244,7 @@ impl Generation {
             items: Vec<String>,
         }
         let ids: Vec<String> = ids.map(hash).collect();
-        let places: Vec<_> = ids.iter().map(|id| (id.as_str(), None)).collect();
-        let copies =
-            fetch::get(cluster, &generation::items_index(&self.name), &places, true).await?;
+        let copies = fetch::get_hidden(cluster, &generation::items_index(&self.name), &ids).await?;
         let read = |copy: Copy| {
             Some((
                 copy.id,

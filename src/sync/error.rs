@@ -61,7 +61,13 @@ impl From<postgres::Error> for Error {
 
 impl From<search::client::Error> for Error {
     fn from(error: search::client::Error) -> Error {
-        Error::Search(error)
+        // Somebody changed an index or an alias between our looking and our acting.
+        match error.kind() {
+            "aliases_not_found_exception" | "index_not_found_exception" => {
+                Error::Outdated(error.to_string())
+            }
+            _ => Error::Search(error),
+        }
     }
 }
 

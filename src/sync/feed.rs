@@ -42,6 +42,7 @@ impl Feed {
             .flatten()
             .map(|target| target.record())
             .collect();
+        let reads_clock = plan.reads_clock;
         Feed {
             deferred: Deferred::default(),
             overdue: Arc::default(),
@@ -54,7 +55,9 @@ impl Feed {
                 .unwrap_or_default(),
             load: records.iter().find_map(|record| record.load.clone()),
             upkeep: watch::Sender::new(Upkeep {
-                asked: records.iter().any(|record| record.needs_reconcile).into(),
+                asked: u64::from(records.iter().any(|record| {
+                    record.needs_reconcile || (reads_clock && record.load.is_none())
+                })),
                 ..Upkeep::default()
             }),
             targets,

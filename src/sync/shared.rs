@@ -38,7 +38,7 @@ pub struct Shared {
     pub aliases: tokio::sync::Mutex<()>,
     /// Shrinks when the engine pushes back.
     pub bulk_bytes: AtomicUsize,
-    is_daemon: bool,
+    pub is_daemon: bool,
     next_complaint: Mutex<Instant>,
     next_paced_batch: Mutex<Instant>,
 }

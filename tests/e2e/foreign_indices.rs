@@ -111,3 +111,53 @@ fn indices_that_only_look_like_ours_survive_a_rebuild() {
         assert_eq!(case.engine.indices(&lookalike), [lookalike]);
     }
 }
+
+#[test]
+fn what_we_wrote_into_it_goes_even_when_the_stream_names_no_row() {
+    let case = library::case("foreign_view", 12);
+    make_by_hand(&case, &case.name);
+    case.sql("CREATE MATERIALIZED VIEW card AS SELECT id, title FROM book");
+    case.nodes(json!({"table": "card", "primary_key": ["id"], "columns": ["title"]}));
+    let with_theirs = format!(
+        "SELECT id::text, jsonb_build_object('title', title) FROM book UNION ALL {HAND_MADE}"
+    );
+    let daemon = case.daemon();
+    case.expect(&with_theirs);
+    case.sql("TRUNCATE book CASCADE");
+    case.expect(&with_theirs);
+    daemon.stop();
+}
+
+#[test]
+fn two_outputs_of_one_table_are_refused_in_it() {
+    let case = library::case("foreign_twice", 4);
+    make_by_hand(&case, &case.name);
+    case.entries(
+        ["id < 3", "id >= 3"].map(
+            |filter| json!({"nodes": {"table": "book", "columns": ["title"], "where": filter}}),
+        ),
+    );
+    case.run(&["bootstrap"]).fails().says("--take-over");
+    case.run(&["bootstrap", "--take-over"]).succeeds();
+    case.expect_now("SELECT id, jsonb_build_object('title', title) FROM book");
+}
+
+#[test]
+fn a_repair_keeps_what_another_database_wrote_into_it() {
+    let (case, other) = (Case::new("foreign_union"), Case::new("foreign_partner"));
+    case.engine.put(&format!("/{}", case.name), json!({}));
+    for (side, id) in [(&case, 1), (&other, 2)] {
+        side.sql(&format!(
+            "CREATE TABLE pet (id int PRIMARY KEY); INSERT INTO pet VALUES ({id})"
+        ));
+    }
+    case.entries(
+        [&case, &other].map(
+            |side| json!({"database": side.name, "index": case.name, "nodes": {"table": "pet"}}),
+        ),
+    );
+    case.bootstrap();
+    case.engine.delete(&format!("/{}/_doc/1", case.name));
+    case.run(&["verify", "--repair"]).succeeds();
+    case.expect_now("SELECT id, jsonb_build_object('id', id) FROM generate_series(1, 2) id");
+}

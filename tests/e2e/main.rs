@@ -2,6 +2,7 @@
 //!
 //! Run them with `scripts/test`. They are modules of one binary, so that there is one link.
 
+mod bad_rows;
 mod cli;
 mod connections;
 mod default_mappings;
@@ -21,4 +22,5 @@ mod random;
 mod refusals;
 mod rejected;
 mod support;
+mod templates;
 mod verify;

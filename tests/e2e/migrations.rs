@@ -256,3 +256,23 @@ fn an_index_that_no_longer_resolves_stays_says_why_and_recovers() {
     case.expect(BOOKS);
     daemon.stop();
 }
+
+#[test]
+fn an_empty_new_partition_costs_no_reconcile() {
+    let case = Case::new("empty_partition");
+    case.sql(
+        "CREATE TABLE tick (id int PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE early PARTITION OF tick FOR VALUES FROM (0) TO (10); INSERT INTO tick VALUES (1)",
+    );
+    case.nodes(json!({"table": "tick"}));
+    case.bootstrap();
+    case.sql("CREATE TABLE late PARTITION OF tick FOR VALUES FROM (10) TO (20)");
+    case.run(&["run", "--once"])
+        .succeeds()
+        .never_says("reconciling");
+    case.sql("INSERT INTO tick VALUES (11)");
+    case.run(&["run", "--once"])
+        .succeeds()
+        .never_says("reconciling");
+    case.expect_now("SELECT id, to_jsonb(tick) FROM tick");
+}

@@ -27,6 +27,11 @@ SELECT json_build_object(
     'children', ARRAY(SELECT child::int8 FROM edge WHERE parent = c.oid AND inherits ORDER BY 1),
     'sources', ARRAY(SELECT DISTINCT child::int8 FROM edge WHERE parent = c.oid AND NOT inherits ORDER BY 1),
     'query_tree', (SELECT r.ev_action::text FROM pg_rewrite r WHERE r.ev_class = c.oid AND r.ev_type = '1'),
+    'calls', (SELECT json_object_agg(p.proname, json_build_object(
+                  'built_in', p.pronamespace = 'pg_catalog'::regnamespace, 'volatility', p.provolatile) ORDER BY p.oid)
+              FROM pg_proc p WHERE p.oid IN (
+                  SELECT (regexp_matches(r.ev_action::text, ':(?:op)?funcid ([0-9]+)', 'g'))[1]::oid
+                  FROM pg_rewrite r WHERE r.ev_class = c.oid AND r.ev_type = '1')),
     'columns', ARRAY(
         SELECT json_build_object(
             'name', a.attname, 'number', a.attnum, 'type_oid', a.atttypid::int8, 'modifier', a.atttypmod,

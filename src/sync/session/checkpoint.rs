@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crate::postgres::Feedback;
 use crate::search::state::{self, Record};
@@ -11,8 +11,8 @@ use crate::sync::feed::Feed;
 use crate::sync::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// Records are saved this often even when nothing moves, so that `status` can tell idle from stuck.
-pub const HEARTBEAT: Duration = Duration::from_secs(15);
+/// Records are saved this often even when nothing moves, so that others can tell idle from gone.
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
 
 pub struct Checkpoints {
     feeds: Arc<[Arc<Feed>]>,
@@ -59,10 +59,7 @@ impl Checkpoints {
             .as_ref()
             .is_none_or(|(before, at)| *before != records || at.elapsed() >= HEARTBEAT)
         {
-            let saved_at = SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_secs_f64();
+            let saved_at = state::now();
             let stamped: Vec<_> = names
                 .into_iter()
                 .zip(&records)

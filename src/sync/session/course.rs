@@ -1,5 +1,6 @@
 //! Decides what each index name needs: which generations to follow, to load, and to drop.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::continuity::{self, Continuity};
@@ -114,6 +115,12 @@ impl Course {
         if searched().next().is_some() && searched().all(|found| found.label.is_none()) {
             let foreign: Vec<&Index> = searched().collect();
             match write_index(index, &foreign) {
+                Some(_) if !takes_over && share_a_table(&wants) => {
+                    let problem = Problem::error(format!(
+                        "several outputs of one table would delete each other's documents in {index:?}, which pg2search did not make"
+                    ));
+                    course.trouble = Some(problem.fix("run `bootstrap --take-over`"));
+                }
                 Some(target) => {
                     let loads = orders.builds && !takes_over;
                     course
@@ -183,6 +190,14 @@ impl Course {
             }
         })
     }
+}
+
+fn share_a_table(wants: &[(usize, Want)]) -> bool {
+    let tables: BTreeSet<_> = wants
+        .iter()
+        .map(|(_, want)| (&want.plan.entry.nodes.schema, &want.plan.entry.nodes.table))
+        .collect();
+    tables.len() < wants.len()
 }
 
 fn write_index<'a>(name: &str, foreign: &[&'a Index]) -> Option<&'a Index> {
@@ -381,6 +396,8 @@ impl<'a> Judge<'a> {
             None if self.is_loading(&name) => loads.then(|| self.resume(want, &name, index))?,
             None => self.carry_on(want.plan, want.outline.output, &name, index, Part::Current),
         };
+        // A load in place writes every row, but does not visit those that have gone meanwhile.
+        member.record.needs_reconcile |= why.is_some() && record.is_some();
         member.record.in_place = Some(want.outline.definition.clone());
         Some(member)
     }

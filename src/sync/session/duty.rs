@@ -28,6 +28,7 @@ pub type Refusals = Arc<Mutex<HashMap<String, (Vec<String>, Problem)>>>;
 pub struct Duty {
     pub course: Course,
     pub ask: Option<Ask>,
+    pub is_sole_source: bool,
     pub opened: Vec<Opened>,
     pub feeds: Vec<Arc<Feed>>,
 }
@@ -49,9 +50,17 @@ impl Duty {
             .is_some_and(|ask| ask.work == Work::Repair)
             && trouble.is_none()
         {
-            let current = self.feeds_of(self.targets(|part| part == Part::Current));
-            current.iter().for_each(|feed| feed.ask_reconcile());
-            futures_util::future::join_all(current.iter().map(|feed| feed.settled())).await;
+            let written = self.targets(|part| part != Part::Outgoing);
+            let foreign = || written.iter().filter(|target| !target.generation.is_ours());
+            foreign().for_each(|target| {
+                target
+                    .sweeps_all
+                    .store(self.is_sole_source, Ordering::Relaxed)
+            });
+            let feeds = self.feeds_of(written.clone());
+            feeds.iter().for_each(|feed| feed.ask_reconcile());
+            futures_util::future::join_all(feeds.iter().map(|feed| feed.settled())).await;
+            foreign().for_each(|target| target.sweeps_all.store(false, Ordering::Relaxed));
         }
         for feed in self.feeds_of(loading.clone()) {
             feed.until(|upkeep| upkeep.is_complete).await;
@@ -188,10 +197,10 @@ impl Duty {
 
     async fn swap(&self, shared: &Shared, loading: &[&Arc<Target>]) -> Result<(), Error> {
         let (cluster, index) = (&shared.cluster, &self.course.index);
-        let incoming: Vec<&str> = loading
+        let incoming: Vec<&Index> = loading
             .iter()
             .filter(|target| target.generation.is_ours())
-            .map(|target| target.generation.name.as_str())
+            .map(|target| &target.generation.index)
             .collect();
         let changing = shared.aliases.lock().await;
         // As they are now: users may have added aliases during the load.

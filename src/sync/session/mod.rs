@@ -10,6 +10,8 @@ pub mod course;
 mod duty;
 mod lead;
 mod prepare;
+mod rescue;
+mod rivals;
 mod run;
 pub mod survey;
 mod targets;
@@ -122,7 +124,15 @@ impl Supervisor {
         self.deployment.monitor.database(&self.assignment.database)
     }
 
-    pub async fn run(mut self) -> Result<(), Error> {
+    pub async fn run(self) -> Result<(), Error> {
+        let (deployment, database) = (self.deployment.clone(), self.assignment.database.clone());
+        tokio::select! {
+            ended = self.run_sessions() => ended,
+            never = rescue::between_sessions(&deployment, &database) => never,
+        }
+    }
+
+    async fn run_sessions(mut self) -> Result<(), Error> {
         let (mut backoff, mut last_complaint) = (Backoff::default(), None::<(String, Instant)>);
         loop {
             let began = Instant::now();

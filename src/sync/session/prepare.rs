@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
-use super::Supervisor;
 use super::survey::Survey;
+use super::{Supervisor, rivals};
 use crate::plan::publishing::{self, Change};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
@@ -43,13 +43,16 @@ impl Supervisor {
         replication: &mut Replication,
     ) -> Result<(Survey, Vec<Change>), Error> {
         let (slot, began, mut wait) = (self.slot_name(), Instant::now(), Wait::default());
-        let mut attempts = 0;
+        let (mut attempts, mut has_no_rival) = (0, false);
         loop {
             let mut survey =
                 Survey::take(&self.deployment, &self.assignment, control, Some(cluster)).await?;
             let problems = survey.facts.problems(&slot);
             if any_error(&problems) {
                 return Err(Error::Problems(problems));
+            }
+            if !std::mem::replace(&mut has_no_rival, true) {
+                rivals::refuse(cluster, &self.assignment, &survey).await?;
             }
             if survey.facts.slot.is_some() && (self.is_slot_stuck || survey.is_slot_spoilt()) {
                 warn!(

@@ -39,6 +39,7 @@ struct Running {
     tasks: JoinSet<Result<(), Error>>,
     duties: JoinSet<Result<Option<Problem>, Error>>,
     began_at: Lsn,
+    has_stream_failed: bool,
 }
 
 impl Running {
@@ -51,6 +52,7 @@ impl Running {
             tasks,
             duties,
             began_at,
+            has_stream_failed,
             ..
         } = self;
         let ending = stop.child_token();
@@ -64,7 +66,7 @@ impl Running {
             tokio::time::sleep(DRAIN).await;
         };
         tokio::select! {
-            followed = stream::follow(shared, feeds, stream, &ending) => followed,
+            followed = stream::follow(shared, feeds, stream, &ending) => followed.inspect_err(|_| *has_stream_failed = true),
             Some(failed) = tasks.join_next() => failed?,
             failed = reach_goal => failed,
             () = out_of_time => Ok(()),
@@ -133,9 +135,17 @@ impl Supervisor {
         } else {
             None
         };
-        // The stream says this of a change from while the publication did not exist.
-        self.is_slot_stuck =
-            failure.is_some_and(|error| error.code() == Some(&SqlState::UNDEFINED_OBJECT));
+        // The stream can never get past a change from while the publication did not exist, or one
+        // with bytes that are not text.
+        let impassable = [
+            SqlState::UNDEFINED_OBJECT,
+            SqlState::CHARACTER_NOT_IN_REPERTOIRE,
+            SqlState::UNTRANSLATABLE_CHARACTER,
+        ];
+        self.is_slot_stuck = running.has_stream_failed
+            && failure
+                .and_then(|error| error.code())
+                .is_some_and(|code| impassable.contains(code));
         running.close(failure.is_none()).await;
         outcome
     }
@@ -189,6 +199,7 @@ impl Supervisor {
             tasks: JoinSet::new(),
             duties: JoinSet::new(),
             began_at: survey.facts.position,
+            has_stream_failed: false,
         };
 
         let Running {
@@ -235,10 +246,15 @@ impl Supervisor {
         });
         for feed in feeds.iter() {
             tasks.spawn(whole::keep_up(shared.clone(), feed.clone()));
+            tasks.spawn(whole::keep_retrying_unreadable(
+                shared.clone(),
+                feed.clone(),
+            ));
             tasks.spawn(stream::work_off(shared.clone(), feed.clone()));
         }
         for ((course, ask), opened) in courses.into_iter().zip(opened) {
             let duty = Duty {
+                is_sole_source: self.assignment.is_sole_source(&course.index),
                 course,
                 ask,
                 opened,

@@ -115,6 +115,12 @@ impl Assignment {
             .filter(move |outline| outline.index == index)
     }
 
+    /// Whether one output of the whole file feeds `index`.
+    pub fn is_sole_source(&self, index: &str) -> bool {
+        self.outlines_of(index).count() == 1
+            && !self.partners.iter().any(|(shared, _)| shared == index)
+    }
+
     pub fn definitions_of(&self, index: &str) -> Vec<String> {
         let definitions: BTreeSet<String> = self
             .outlines_of(index)

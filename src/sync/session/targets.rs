@@ -11,7 +11,7 @@ use crate::plan::Plan;
 use crate::problem::Problem;
 use crate::search::client::Error as SearchError;
 use crate::search::generation::{self, FORMAT, Index, Label};
-use crate::search::state::{self, Ask, Work};
+use crate::search::state::{self, Ask};
 use crate::search::{Cluster, template};
 use crate::sync::Error;
 use crate::sync::compare::Generation;
@@ -28,24 +28,13 @@ pub struct Opened {
 
 /// If the engine will not create a generation, the course gets that as its trouble and only what
 /// is live is followed.
-pub async fn open(
-    shared: &Shared,
-    course: &mut Course,
-    ask: Option<&Ask>,
-) -> Result<Vec<Opened>, Error> {
+pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, Error> {
     for name in &course.litter {
         state::drop_generation(&shared.cluster, name).await?;
     }
     if let Some(why) = course.load_reason() {
         info!(index = course.index, "loading, because {why}");
     }
-    let is_alone = course
-        .members
-        .iter()
-        .filter(|member| member.part != Part::Outgoing)
-        .count()
-        == 1;
-    let may_sweep_foreign = is_alone && ask.is_some_and(|ask| ask.work == Work::Repair);
     let mut opened = Vec::new();
     for member in std::mem::take(&mut course.members) {
         let alias = generation::new_write_alias(&member.name);
@@ -72,7 +61,7 @@ pub async fn open(
                 created => created?,
             },
         };
-        opened.push(target(shared, member, &index, alias, may_sweep_foreign).await?);
+        opened.push(target(shared, member, &index, alias).await?);
     }
     if course.trouble.is_some() {
         opened.retain(|opened| {
@@ -112,6 +101,7 @@ async fn create(shared: &Shared, member: &Member, alias: &str) -> Result<Index, 
         fingerprint: member.record.fingerprint.clone(),
         definition: output.definition.to_string(),
         refresh_interval: json!(null),
+        aliases: Default::default(),
     };
     generation::create(
         &shared.cluster,
@@ -127,7 +117,6 @@ async fn target(
     member: Member,
     index: &Index,
     alias: String,
-    may_sweep_foreign: bool,
 ) -> Result<Opened, Error> {
     let Member {
         plan,
@@ -139,7 +128,7 @@ async fn target(
     } = member;
     let generation =
         Generation::open(&shared.cluster, &name, index, &plan.outputs()[output]).await?;
-    if generation.explodes() {
+    if generation.keeps_lists() {
         let is_new =
             generation::ensure_hidden(&shared.cluster, &generation::items_index(&name), json!({}))
                 .await?;
@@ -147,8 +136,8 @@ async fn target(
         record.needs_reconcile |= is_new && existing.is_some() && record.uuid == index.uuid;
     }
     record.uuid.clone_from(&index.uuid);
-    let may_sweep = generation.is_ours() || may_sweep_foreign;
-    let target = Arc::new(Target::new(generation, record, alias, may_sweep));
+
+    let target = Arc::new(Target::new(generation, record, alias));
     if existing.is_some() {
         target.recall_rejected(&shared.cluster).await?;
     }
@@ -188,7 +177,7 @@ pub async fn open_all(
     try_join_all(
         courses
             .iter_mut()
-            .map(|(course, ask)| open(shared, course, ask.as_ref()))
+            .map(|(course, _)| open(shared, course))
             .collect::<Vec<_>>(),
     )
     .await

@@ -102,7 +102,7 @@ impl Engine {
             .collect();
         let items = targets
             .iter()
-            .filter(|target| target.generation.explodes())
+            .filter(|target| target.generation.keeps_lists())
             .map(|target| generation::items_index(&target.generation.name));
         let hidden: Vec<(String, String)> = items
             .chain([STATE_INDEX.to_owned()])

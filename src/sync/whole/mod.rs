@@ -2,6 +2,7 @@
 
 mod batches;
 mod reconcile;
+mod rejected;
 pub mod strays;
 
 use std::sync::Arc;
@@ -17,13 +18,17 @@ use super::shared::{Backoff, Shared};
 use crate::plan::catalog::Oid;
 use crate::postgres;
 use crate::postgres::facts::Facts;
+use crate::postgres::reader::ReadError;
 use crate::postgres::waits::{self, Holders, Wait};
 pub(super) use batches::Batches;
 pub use batches::Pages;
+pub(super) use rejected::keep_retrying_unreadable;
 
 /// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(5);
+
+const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Loads the feed if it needs that, and from then on reconciles it whenever asked.
 pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), Error> {
@@ -42,7 +47,7 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
             Batches::new(&shared, &feed, Mode::Load),
             Pages::of_roots(feed.plan(), load.after.clone()),
         );
-        while let Some(keys) = pages.next(&shared.reader).await? {
+        while let Some(keys) = next_roots(&shared, &feed, &mut pages).await? {
             batches.push(keys).await?;
         }
         batches.finish().await?;
@@ -63,8 +68,49 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
         feed.upkeep
             .send_modify(|upkeep| (upkeep.done, upkeep.is_complete) = (asked, true));
         let rested = tokio::time::Instant::now() + started.elapsed().min(LONGEST_REST);
-        feed.until(|upkeep| upkeep.asked > upkeep.done).await;
+        let asked = feed.until(|upkeep| upkeep.asked > upkeep.done);
+        if !feed.plan().reads_clock {
+            asked.await;
+        } else if tokio::time::timeout(CLOCK_INTERVAL, asked).await.is_err() {
+            feed.ask_reconcile();
+        }
         tokio::time::sleep_until(rested.max(tokio::time::Instant::now() + SHORTEST_REST)).await;
+    }
+}
+
+/// A view can fail on one bad row. That holds up its own index, until the row is corrected.
+async fn next_roots(
+    shared: &Shared,
+    feed: &Feed,
+    pages: &mut Pages<'_>,
+) -> Result<Option<Vec<String>>, Error> {
+    let mut backoff = Backoff::default();
+    let mark_troubled = |is_troubled| {
+        feed.active().for_each(|(_, target)| {
+            shared.gauges.lock().index(target.index_name()).is_troubled = is_troubled
+        })
+    };
+    let mut has_failed = false;
+    loop {
+        match pages.next(&shared.reader).await {
+            Err(ReadError::Data(error)) => {
+                let error = error
+                    .during(format!("listing the rows of {}", feed.index_names()))
+                    .or_fix("correct the row, or the view");
+                if !shared.is_daemon {
+                    return Err(error.into());
+                }
+                has_failed = true;
+                mark_troubled(true);
+                backoff.after(error.into(), shared).await?;
+            }
+            page => {
+                if has_failed {
+                    mark_troubled(false);
+                }
+                return Ok(page?);
+            }
+        }
     }
 }
 

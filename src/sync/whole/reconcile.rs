@@ -1,13 +1,11 @@
 //! Compares a feed's indices with the database, and writes only the differences.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use tracing::warn;
-
-use super::{Batches, Pages, strays};
+use super::{Batches, Pages, next_roots, rejected, strays};
 use crate::search::bulk::{Failure, Operation};
 use crate::search::fetch::{Copy, Scroll};
-use crate::search::state::RejectedPages;
 use crate::sync::Error;
 use crate::sync::compare::Mode;
 use crate::sync::feed::Feed;
@@ -19,8 +17,7 @@ pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
         Batches::new(shared, feed, Mode::Repair),
         Pages::of_roots(feed.plan(), None),
     );
-    while let Some(keys) = pages
-        .next(&shared.reader)
+    while let Some(keys) = next_roots(shared, feed, &mut pages)
         .await?
         .filter(|_| !feed.is_retired())
     {
@@ -28,41 +25,13 @@ pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
     }
     batches.finish().await?;
     for (_, target) in feed.active() {
+        // A rejected row that has gone is in neither the table nor the index, only in the list.
         shared
-            .persist(|| retry_rejected(shared, feed, target))
+            .persist(|| rejected::retry(shared, feed, target, |_| true))
             .await?;
-        if target.may_sweep {
-            shared.persist(|| sweep(shared, feed, target)).await?;
-        } else {
-            warn!(
-                index = target.index_name(),
-                "pg2search did not make this index, so it keeps any documents of rows that went unseen (as by TRUNCATE); \
-                 remove them with `verify --repair`, or run `bootstrap --take-over`"
-            );
-        }
+        shared.persist(|| sweep(shared, feed, target)).await?;
     }
     Ok(())
-}
-
-/// A rejected row that has gone is in neither the table nor the index, only in the list.
-async fn retry_rejected(
-    shared: &Arc<Shared>,
-    feed: &Arc<Feed>,
-    target: &Target,
-) -> Result<(), Error> {
-    if target.rejected_count() == 0 || target.is_retired() {
-        return Ok(());
-    }
-    let (mut batches, mut pages) = (
-        Batches::new(shared, feed, Mode::Repair),
-        RejectedPages::open(&shared.cluster, &target.generation.name).await?,
-    );
-    while let Some(page) = pages.next().await? {
-        batches
-            .push(page.into_iter().map(|rejected| rejected.key).collect())
-            .await?;
-    }
-    batches.finish().await
 }
 
 async fn sweep(shared: &Shared, feed: &Feed, target: &Target) -> Result<(), Error> {
@@ -102,6 +71,7 @@ async fn remove_strays(
         feed.plan(),
         &target.generation,
         copies,
+        target.sweeps_all.load(Ordering::Relaxed),
     )
     .await?;
     let version = Some(write::version(position));

@@ -17,13 +17,15 @@ pub fn row_id<'a>(generation: &Generation, id: &'a str) -> &'a str {
         .fold(id, |id, _| id.rsplit_once('|').map_or(id, |(row, _)| row))
 }
 
-/// Those of `copies` that should not be there, and the position at which that was so.
+/// Those of `copies` that should not be there, and the position at which that was so. Without
+/// `sweeps_all`, only documents that we wrote can be strays.
 pub async fn among<'a>(
     reader: &Reader,
     cluster: &Cluster,
     plan: &Plan,
     generation: &Generation,
     copies: &'a [Copy],
+    sweeps_all: bool,
 ) -> Result<(Vec<&'a Copy>, Lsn), Error> {
     let ids: Values = copies
         .iter()
@@ -35,7 +37,7 @@ pub async fn among<'a>(
         .flat_map(|id| key::readings(id, plan.key_forms()).unwrap_or_default())
         .collect();
     let (existing, position) = existing_ids(reader, plan, keys).await?;
-    let listed = if generation.explodes() {
+    let listed = if generation.keeps_lists() {
         generation
             .listed(cluster, ids.iter().map(String::as_str))
             .await?
@@ -59,7 +61,10 @@ pub async fn among<'a>(
                 || generation.pipeline().is_some())
     };
     Ok((
-        copies.iter().filter(|copy| !belongs(copy)).collect(),
+        copies
+            .iter()
+            .filter(|copy| !belongs(copy) && (sweeps_all || listed.contains(&copy.id)))
+            .collect(),
         position,
     ))
 }

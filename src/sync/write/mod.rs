@@ -289,8 +289,6 @@ async fn record_rejections(
             rejected.len() - MOST_LOGGED
         );
     }
-    // Remembered first: a write in doubt may have listed them.
-    target.remember(rejected.keys().map(|row| built.ids[*row].as_str()), &[]);
     let listed = |(row, rejection): (usize, Rejection)| Rejected {
         generation: name.clone(),
         id: built.ids[row].clone(),
@@ -298,14 +296,17 @@ async fn record_rejections(
         reason: rejection.detail,
         summary: rejection.summary,
     };
+    let rejected: Vec<Rejected> = rejected.into_iter().map(listed).collect();
+    // Remembered first: a write in doubt may have listed them.
+    target.remember(&rejected, &[]);
     state::note_rejected(
         &shared.cluster,
         name,
         Some(version(built.position)),
-        rejected.into_iter().map(listed).collect(),
+        rejected,
         &cleared,
     )
     .await?;
-    target.remember(std::iter::empty(), &cleared);
+    target.remember(&[], &cleared);
     Ok(())
 }

@@ -15,7 +15,8 @@ use crate::search::Cluster;
 use crate::search::bulk::{self, Destination, Failure, Operation};
 use crate::search::client::Error;
 use crate::search::generation;
-use crate::search::state::{Record, RejectedPages};
+use crate::search::state::{Record, Rejected, RejectedPages};
+use crate::sync::build::is_unreadable;
 use crate::sync::compare::Generation;
 use crate::sync::shared::Shared;
 use crate::transform::Rejection;
@@ -28,8 +29,10 @@ const MOST_REMEMBERED: usize = 200_000;
 
 pub struct Target {
     pub generation: Generation,
-    /// Whether documents that no row accounts for may be deleted.
-    pub may_sweep: bool,
+    /// Whether a reconcile may delete even documents that we did not write.
+    pub sweeps_all: AtomicBool,
+    /// Some rejected document failed in PostgreSQL.
+    pub has_unreadable: AtomicBool,
     pub is_searched: AtomicBool,
     is_retired: AtomicBool,
     record: Mutex<Record>,
@@ -45,20 +48,16 @@ struct WriteAliases {
 }
 
 impl Target {
-    pub fn new(
-        generation: Generation,
-        record: Record,
-        write_alias: String,
-        may_sweep: bool,
-    ) -> Target {
+    pub fn new(generation: Generation, record: Record, write_alias: String) -> Target {
         Target {
             is_searched: AtomicBool::new(
                 generation
                     .index
                     .is_searched_as(&generation.output.output.index),
             ),
+            sweeps_all: AtomicBool::new(generation.is_ours()),
+            has_unreadable: AtomicBool::new(false),
             generation,
-            may_sweep,
             is_retired: AtomicBool::new(false),
             record: Mutex::new(record),
             aliases: Mutex::new(WriteAliases {
@@ -99,18 +98,28 @@ impl Target {
     pub async fn recall_rejected(&self, cluster: &Cluster) -> Result<(), Error> {
         let mut pages = RejectedPages::open(cluster, &self.generation.name).await?;
         while let Some(page) = pages.next().await? {
-            self.remember(page.iter().map(|rejected| rejected.id.as_str()), &[]);
+            self.remember(&page, &[]);
         }
         Ok(())
     }
 
-    pub fn remember<'a>(&self, rejected: impl Iterator<Item = &'a str>, cleared: &[&str]) {
+    pub fn remember(&self, rejected: &[Rejected], cleared: &[&str]) {
+        self.has_unreadable.fetch_or(
+            rejected
+                .iter()
+                .any(|rejected| is_unreadable(&rejected.summary)),
+            Ordering::Relaxed,
+        );
         let mut known = self.rejected.lock().unwrap();
         if known.len() < MOST_REMEMBERED {
             cleared
                 .iter()
                 .for_each(|id| _ = known.remove(&FixedState::default().hash_one(id)));
-            known.extend(rejected.map(|id| FixedState::default().hash_one(id)));
+            known.extend(
+                rejected
+                    .iter()
+                    .map(|rejected| FixedState::default().hash_one(rejected.id.as_str())),
+            );
         }
     }
 

@@ -255,3 +255,51 @@ fn an_index_that_refuses_writes_does_not_hold_up_the_others() {
     case.expect_in(&stuck, dials);
     daemon.stop();
 }
+
+#[test]
+fn a_table_that_loses_its_key_during_an_outage_becomes_writable_again() {
+    let case = Case::new("keyless_outage");
+    case.sql("CREATE TABLE dial (id int PRIMARY KEY, turns int); INSERT INTO dial VALUES (1, 0)");
+    case.nodes(json!({"table": "dial", "primary_key": ["id"]}));
+    let dials = "SELECT id, to_jsonb(dial) FROM dial";
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect(dials);
+    let outage = proxy.refuse(503, |_| true);
+    case.sql("ALTER TABLE dial DROP CONSTRAINT dial_pkey");
+    daemon.wait_for("REPLICA IDENTITY FULL");
+    case.sql("UPDATE dial SET turns = 1");
+    drop(outage);
+    case.expect(dials);
+    daemon.stop();
+}
+
+#[test]
+fn deletes_beside_dropped_writes_create_no_index_under_a_lost_alias() {
+    let case = Case::new("piped_guard");
+    case.sql(
+        "CREATE TABLE dial (id int PRIMARY KEY, turns int); INSERT INTO dial VALUES (1, 0), (2, 0)",
+    );
+    let pipeline = format!("/_ingest/pipeline/{}", case.name);
+    case.engine.put(
+        &pipeline,
+        json!({"processors": [{"drop": {"if": "ctx.turns > 0"}}]}),
+    );
+    case.entries([json!({"pipeline": case.name, "nodes": {"table": "dial"}})]);
+    let dials = "SELECT id, to_jsonb(dial) FROM dial WHERE turns = 0";
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect(dials);
+    let late = proxy.hold(Point::BeforeEngine, nth(1, Request::is_bulk));
+    case.sql("BEGIN; DELETE FROM dial WHERE id = 1; UPDATE dial SET turns = 1; COMMIT");
+    late.wait();
+    daemon.kill();
+    case.run(&["run", "--once"]).succeeds();
+    late.deliver();
+    case.expect_now(dials);
+    assert_eq!(
+        case.engine.indices(&format!("{}*", case.name)),
+        [case.generation()]
+    );
+    case.engine.delete(&pipeline);
+}

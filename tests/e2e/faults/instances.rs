@@ -100,3 +100,15 @@ fn another_deployment_is_told_to_pick_its_own_name() {
     authors.stop();
     books.stop();
 }
+
+#[test]
+fn a_daemon_on_another_database_does_not_replace_a_running_ones_index() {
+    let (case, staging) = (library::case("production", 12), library::case("staging", 3));
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+    let generation = case.generation();
+    staging.entries([serde_json::json!({"index": case.name, "nodes": library::nodes()})]);
+    staging.run(&["run"]).fails().says("another database");
+    assert_eq!(case.generation(), generation);
+    daemon.stop();
+}
