@@ -13,6 +13,7 @@ mod usage;
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::CommandFactory;
 
@@ -24,11 +25,13 @@ use crate::schema::Source;
 use crate::search::Cluster;
 use crate::search::state::Work;
 use crate::settings::{self, Secret, Settings};
-use crate::sync::{Deployment, Error};
+use crate::sync::{Deployment, Error, patiently};
 use args::{Arguments, Command};
 use terminal::{print, print_json, print_problems};
 
 const BAD_USAGE: u8 = 2;
+/// Long enough for a hiccup, and short enough that a wrong address is told at once.
+const PREFLIGHT_PATIENCE: Duration = Duration::from_secs(2);
 const LISTED_REJECTIONS: usize = 100;
 
 /// Whether the command found all well. It has already said what it found.
@@ -223,11 +226,10 @@ async fn preflight(
     file: &SchemaFile,
     purpose: Purpose,
 ) -> Result<(), Error> {
-    let findings = check::check(deployment, file, &file.assignments(), purpose).await;
-    if findings.has_errors() {
-        return Err(Error::Problems(findings.problems));
-    }
-    print_problems(&file.source, &findings.problems);
+    print_problems(
+        &file.source,
+        &check::before_start(deployment, file, purpose, PREFLIGHT_PATIENCE).await?,
+    );
     Ok(())
 }
 
@@ -284,12 +286,13 @@ async fn run_bootstrap(
         bootstrap::perform(deployment, &selected, work, &process::stop_on_signal()?),
     )
     .await?;
-    let cluster = Cluster::connect(&deployment.client).await?;
+    let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
     for (assignment, indices) in &selected {
         for index in indices {
             report::contents(
                 index,
-                &bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS).await?,
+                &patiently(|| bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS))
+                    .await?,
             );
         }
     }

@@ -13,7 +13,7 @@ use crate::search::state::{self, Ask, Mailbox, Work};
 use crate::search::{Cluster, generation};
 use crate::sync::session::survey::Assignment;
 use crate::sync::session::{Goal, Supervisor};
-use crate::sync::{Deployment, Error};
+use crate::sync::{Deployment, Error, patiently};
 
 /// Returns when the work on every selected index is done. After `stop` or a crash, whoever next
 /// holds the slot goes on with it.
@@ -23,8 +23,8 @@ pub async fn perform(
     work: Work,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let cluster = Cluster::connect(&deployment.client).await?;
-    state::ensure(&cluster).await?;
+    let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
+    patiently(|| state::ensure(&cluster)).await?;
     let each = selected.iter().map(|(assignment, indices)| {
         in_database(deployment, &cluster, assignment, indices, work, stop)
     });
@@ -73,7 +73,7 @@ async fn in_database(
             }
         }
     };
-    mailbox.change(cluster, ask_all).await?;
+    patiently(|| mailbox.change(cluster, ask_all)).await?;
     loop {
         Supervisor::new(
             deployment,
@@ -83,7 +83,7 @@ async fn in_database(
         )
         .run()
         .await?;
-        let asks = mailbox.read(cluster).await?;
+        let asks = patiently(|| mailbox.read(cluster)).await?;
         let outcome = |index: &String| {
             asks.iter()
                 .find(|ask| {

@@ -1,5 +1,7 @@
 //! Finds every problem at once, and changes nothing. `bootstrap`, `run` and a reload begin with it.
 
+use std::time::{Duration, Instant};
+
 use futures_util::future::{join_all, try_join_all};
 use postgres_protocol::escape::escape_identifier;
 use serde::Serialize;
@@ -114,6 +116,32 @@ pub async fn check(
         .retain(|problem| purpose == Purpose::Report || problem.severity > Severity::Note);
     findings.problems.sort_by_key(|problem| problem.severity);
     findings
+}
+
+/// The warnings, or all problems if any is an error. Errors that may pass get `patience` to do so.
+pub async fn before_start(
+    deployment: &Deployment,
+    file: &SchemaFile,
+    purpose: Purpose,
+    patience: Duration,
+) -> Result<Vec<Problem>, Error> {
+    const PAUSE: Duration = Duration::from_millis(500);
+    const NOTICEABLE: Duration = Duration::from_secs(5);
+    let (began, mut has_complained) = (Instant::now(), patience < NOTICEABLE);
+    loop {
+        let findings = check(deployment, file, &file.assignments(), purpose).await;
+        if !findings.has_errors() {
+            return Ok(findings.problems);
+        }
+        let error = Error::Problems(findings.problems);
+        if !findings.is_transient || began.elapsed() > patience {
+            return Err(error);
+        }
+        if !std::mem::replace(&mut has_complained, true) {
+            tracing::warn!("will try again for {} s: {error}", patience.as_secs());
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
 }
 
 async fn examine(

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
@@ -20,7 +20,7 @@ use crate::sync::{Deployment, Error};
 
 /// How long a start waits for servers that are themselves starting.
 const START_PATIENCE: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
 const WATCH_FILE: Duration = Duration::from_millis(500);
 const WATCH_URL: Duration = Duration::from_secs(15);
 
@@ -84,14 +84,13 @@ impl Daemon {
     /// Returns after the stop, or if the first start fails.
     pub async fn run(mut self, file: &SchemaFile) -> Result<(), Error> {
         let stop = self.stop.clone();
-        if stop
-            .run_until_cancelled(self.check_at_start(file))
-            .await
-            .transpose()?
-            .is_none()
-        {
+        let checked = check::before_start(&self.deployment, file, Purpose::Follow, START_PATIENCE);
+        let Some(warnings) = stop.run_until_cancelled(checked).await.transpose()? else {
             return Ok(());
-        }
+        };
+        warnings
+            .iter()
+            .for_each(|problem| warn!("{}", file.describe(problem)));
         file.assignments()
             .into_iter()
             .for_each(|assignment| self.start(assignment, false));
@@ -101,7 +100,7 @@ impl Daemon {
                 () = stop.cancelled() => break,
                 Some(ended) = self.supervisors.join_next() => { ended??; continue }
                 asker = self.reloads.recv() => asker,
-                () = tokio::time::sleep(RETRY_PAUSE * 5), if must_retry => None,
+                () = tokio::time::sleep(RETRY_PAUSE), if must_retry => None,
             };
             must_retry = stop
                 .run_until_cancelled(self.reload())
@@ -113,29 +112,6 @@ impl Daemon {
             ended??;
         }
         Ok(())
-    }
-
-    async fn check_at_start(&self, file: &SchemaFile) -> Result<(), Error> {
-        let (began, mut has_complained) = (Instant::now(), false);
-        loop {
-            let findings =
-                check::check(&self.deployment, file, &file.assignments(), Purpose::Follow).await;
-            if !findings.has_errors() {
-                findings
-                    .problems
-                    .iter()
-                    .for_each(|problem| warn!("{}", file.describe(problem)));
-                return Ok(());
-            }
-            let error = Error::Problems(findings.problems);
-            if !findings.is_transient || began.elapsed() > START_PATIENCE {
-                return Err(error);
-            }
-            if !std::mem::replace(&mut has_complained, true) {
-                warn!("will try again for {} s: {error}", START_PATIENCE.as_secs());
-            }
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
     }
 
     fn start(&mut self, assignment: Assignment, has_started: bool) {

@@ -324,7 +324,7 @@ pub fn hidden_name(alias: &str) -> String {
     format!("{alias}-v{FORMAT}")
 }
 
-/// Puts the user's settings in force and makes every document searchable.
+/// Puts the user's settings in force, lets replicas catch up, and makes every document searchable.
 pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
     if let Some(label) = index
         .label
@@ -339,6 +339,9 @@ pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
                     .timeout(SLOW),
             )
             .await?;
+        let health = Request::new(Method::Get, &["_cluster", "health", &index.name])
+            .query("wait_for_no_initializing_shards", "true");
+        cluster.if_offered(health.timeout(SLOW)).await?;
     }
     cluster.refresh(&index.name).await
 }

@@ -25,6 +25,7 @@ use crate::search::client::Client;
 use crate::settings::Settings;
 pub use error::Error;
 use monitor::Monitor;
+pub use shared::patiently;
 
 /// The two servers, and how we treat them.
 pub struct Deployment {

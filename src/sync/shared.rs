@@ -117,6 +117,21 @@ impl Shared {
     }
 }
 
+/// For a one-shot command, outside any session: repeats `attempt` while its failure may pass.
+pub async fn patiently<T, E: Into<Error>, F: Future<Output = Result<T, E>>>(
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, Error> {
+    let mut backoff = Backoff::default();
+    loop {
+        match attempt().await.map_err(Into::into) {
+            Err(error) if error.is_transient() && backoff.failing_for() < ONE_SHOT_PATIENCE => {
+                backoff.pause().await
+            }
+            finished => return finished,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Backoff {
     pause: Duration,

@@ -223,7 +223,17 @@ fn a_cluster_of_two_can_lose_the_node_that_we_talk_to() {
     case.expect(BOOKS);
     daemon.stop();
 
-    library::change_everything(&case);
+    case.sql("UPDATE book SET title = title || '!'");
+    case.bootstrap();
+    case.expect_now(BOOKS);
+}
+
+#[test]
+fn bootstrap_rides_out_a_refusal_of_each_request_about_its_state() {
+    let case = library::case("state_hiccups", 3);
+    let proxy = case.proxy_engine();
+    let asks = |request: &Request| request.is_state() && request.path.contains("asks");
+    let _hiccups = [1, 3, 6].map(|number| proxy.refuse(503, nth(number, asks)));
     case.bootstrap();
     case.expect_now(BOOKS);
 }
