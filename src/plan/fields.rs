@@ -7,14 +7,14 @@ use postgres_protocol::escape::escape_identifier;
 use super::catalog::{Column, Relation};
 use super::context::Context;
 use super::key::KeyColumn;
-use super::sql::enclosed;
+use super::sql::{Rows, enclosed};
 use super::types::{self, Selected};
 use super::{ColumnField, KeyCell, json_path};
 use crate::problem::{Place, Problem};
 use crate::schema;
 use crate::transform::Field;
 
-/// A node's select list. Cell 0 is the row's slot, so the first of these is cell 1.
+/// A node's select list. The first cell is the row's slot.
 #[derive(Default)]
 pub struct Selection {
     pub cells: Vec<String>,
@@ -24,9 +24,16 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn of(rows: &Rows) -> Selection {
+        Selection {
+            cells: vec![rows.slot.clone()],
+            ..Selection::default()
+        }
+    }
+
     fn cell(&mut self, sql: String) -> usize {
         let known = self.cells.iter().position(|cell| *cell == sql);
-        1 + known.unwrap_or_else(|| {
+        known.unwrap_or_else(|| {
             self.cells.push(sql);
             self.cells.len() - 1
         })
@@ -103,7 +110,7 @@ impl Selection {
         for ((name, selected), place) in shown.filter_map(|(field, place)| Some((field?, place))) {
             match self.columns.iter().find(|earlier| earlier.name == name) {
                 None if !labels.contains(&name.as_str()) => self.add(name, selected),
-                Some(earlier) if self.cells[earlier.cell - 1] != selected.sql => {
+                Some(earlier) if self.cells[earlier.cell] != selected.sql => {
                     let problem = Problem::error(format!(
                         "two columns of {relation} both make the field {name:?}"
                     ));

@@ -171,7 +171,7 @@ fn read_from(
 
 /// The other keys whose `_id` is the same as this one's, or `None` if there are too many to check.
 pub fn rivals(key: &str, forms: &[Form]) -> Option<Vec<String>> {
-    if forms.len() == 1 || !key.contains('|') {
+    if !key.contains('|') {
         return Some(Vec::new());
     }
     let mut others = readings(&id_of(key), forms)?;

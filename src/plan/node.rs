@@ -43,7 +43,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     join::advise_index(context, relation, &key, &node.place.key("primary_key"));
     let table = relation.sql();
     let rows = Rows::matching(&table, &key, &key).filtered(node.filter.as_deref());
-    let mut selection = Selection::default();
+    let mut selection = Selection::of(&rows);
     let key_cells = selection.key_cells(&key);
     context.layout.push(format!(
         "key {:?}",
@@ -317,7 +317,8 @@ fn resolve_child<'a>(
                 .is_some_and(|key| is_covered(&key.columns)),
     };
     let join_cells = parent_selection.key_cells(&join.parent);
-    let (planned, mut field) = resolve(context, node, position, Selection::default())?;
+    let selection = Selection::of(&position.rows);
+    let (planned, mut field) = resolve(context, node, position, selection)?;
     field.name = node.field_name().to_owned();
     if gather == Gather::All {
         field = field.into_array();

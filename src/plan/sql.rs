@@ -28,7 +28,7 @@ impl Input {
 #[derive(Clone, Debug)]
 pub struct Rows {
     pub input: Input,
-    slot: String,
+    pub slot: String,
     from: Vec<String>,
     conditions: Vec<String>,
 }
@@ -143,16 +143,17 @@ impl Rows {
     }
 
     /// Output names are our own, so that a name in `order_by` always means the table's column.
-    fn outputs(&self, cells: &[String]) -> Vec<String> {
-        let all = [&self.slot].into_iter().chain(cells);
-        all.enumerate()
+    fn outputs(cells: &[String]) -> Vec<String> {
+        cells
+            .iter()
+            .enumerate()
             .map(|(at, cell)| format!("{cell} AS pg2s_{at}"))
             .collect()
     }
 
-    /// The slot and then `cells`, in `order`, at most `limit` rows to a slot.
+    /// The `cells`, of which the first is the slot, in `order`, at most `limit` rows to a slot.
     pub fn read(&self, cells: &[String], order: &[String], limit: Option<u32>) -> Query {
-        let (mut outputs, order) = (self.outputs(cells), order.join("\n, "));
+        let (mut outputs, order) = (Rows::outputs(cells), order.join("\n, "));
         let sql = match limit {
             None if order.is_empty() => self.select(&outputs),
             None => format!("{} ORDER BY {order}\n", self.select(&outputs)),
@@ -182,8 +183,8 @@ impl Rows {
     pub fn aggregate(&self, table: &str, cells: &[String]) -> Query {
         let sql = format!(
             "{} GROUP BY 1 UNION ALL SELECT NULL, {} FROM {table} WHERE false",
-            self.select(&self.outputs(cells)),
-            cells.join(", ")
+            self.select(&Rows::outputs(cells)),
+            cells[1..].join(", ")
         );
         Query {
             sql,

@@ -21,7 +21,10 @@ const MOST_BATCH_BYTES: usize = 10 << 20;
 /// The same for a batch of one, which cannot be split.
 const MOST_ROW_BYTES: usize = 192 << 20;
 pub const MOST_KEYS: usize = 2000;
-const FIRST_KEYS: usize = 100;
+/// Nothing is known of the first documents, and they may be huge.
+const FIRST_KEYS: usize = 2;
+/// A batch of this many keys says all there is to know about their size.
+const TELLING_KEYS: usize = 100;
 const UNREADABLE: &str = "PostgreSQL cannot read it";
 
 pub struct Builder {
@@ -109,7 +112,7 @@ impl Builder {
 
     fn learn(&self, keys: usize, bytes: usize) {
         // A few keys say little, so they move the estimate little.
-        let known = self.batch_size().min(FIRST_KEYS).saturating_sub(keys);
+        let known = self.batch_size().min(TELLING_KEYS).saturating_sub(keys);
         let before = self.bytes_a_key.load(Ordering::Relaxed);
         self.bytes_a_key.store(
             (before * known + bytes) / (known + keys).max(1),
@@ -164,16 +167,17 @@ impl Builder {
         built: &mut Built,
         wanted: &[bool],
     ) -> Result<(), Failed> {
-        let (keys, mut rejected) = self.keys_to_read(built);
+        let (composite, mut rejected) = self.composite_keys(built);
+        let keys = composite.as_ref().unwrap_or(&built.ids);
         let limit = if built.keys.len() == 1 {
             MOST_ROW_BYTES
         } else {
             MOST_BATCH_BYTES
         };
         let outcome = async {
-            let (rows, budget, position) = reader.documents(&self.plan, &keys, limit).await?;
+            let (rows, budget, position) = reader.documents(&self.plan, keys, limit).await?;
             built.position = position;
-            let documents = self.documents(&rows, &keys, &built.ids, &mut rejected);
+            let documents = self.documents(&rows, keys, &built.ids, &mut rejected);
             let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
                 Vec::new()
             } else {
@@ -201,20 +205,20 @@ impl Builder {
         outcome.map(drop)
     }
 
-    /// The batch's keys, and every other key that would have the same `_id` as one of them.
-    fn keys_to_read(&self, built: &Built) -> (Values, Vec<(usize, Rejection)>) {
-        let (mut keys, mut rejected) = (
-            Values::with_capacity_and_hasher(built.keys.len(), Default::default()),
-            Vec::new(),
-        );
-        let forms = self.plan.key_forms();
+    /// The batch's keys, and every other key that would have the same `_id` as one of them. A key of
+    /// one column is its own id, so then there is nothing to give.
+    fn composite_keys(&self, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
+        let (forms, mut keys, mut rejected) =
+            (self.plan.key_forms(), Values::default(), Vec::new());
+        if forms.len() == 1 {
+            return (None, rejected);
+        }
         for (row, key) in built.keys.iter().enumerate() {
             // A child's join value may be one that the root's key cannot hold.
-            if forms.len() > 1
-                && !forms
-                    .iter()
-                    .zip(key.split(key::SEPARATOR))
-                    .all(|(form, value)| form.may_hold(value))
+            if !forms
+                .iter()
+                .zip(key.split(key::SEPARATOR))
+                .all(|(form, value)| form.may_hold(value))
             {
                 continue;
             }
@@ -224,7 +228,7 @@ impl Builder {
                 None => rejected.push((row, rejection(format!("over {MOST_READINGS} keys could have this _id, because of the | in its values")))),
             }
         }
-        (keys, rejected)
+        (Some(keys), rejected)
     }
 
     /// Leaves in `rejected` only rows that exist.
