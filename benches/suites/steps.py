@@ -60,7 +60,7 @@ def with_parts(columns: str = "name", **keys: object) -> Json:
     child = node("part", columns, relationship=many(), **keys)
     if not columns:
         del child["columns"]
-    return node("kit", "id", children=[child])
+    return node("kit", "id body", children=[child])
 
 
 def parsed(column: str, kind: str, **keys: str) -> Json:
@@ -80,7 +80,7 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
     calculated = ["body", {"name": "cost", "sql": "price * length(body)"}]
     by_array = many("scalar", foreign_key={"parent": ["tag_ids"], "child": ["id"]})
     shape = {
-        "kit": {"number": "$.id"},
+        "kit": {"number": "$.id", "text": "$.body"},
         "list": {"$each": "$.part", "$as": {"name": "$.name"}},
     }
     grades = {"grades": {"map": {"0": "low", "1": "fair"}, "default": "high"}}
@@ -99,20 +99,26 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
         ),
         "order_by and limit": (
             entry(with_parts(order_by="place DESC", limit=2)),
-            documents(f"'id', id, 'part', {parts(rest='ORDER BY place DESC LIMIT 2')}"),
+            documents(
+                f"'id', id, {body}, 'part', {parts(rest='ORDER BY place DESC LIMIT 2')}"
+            ),
         ),
         "aggregate": (
             entry(
                 with_parts("", aggregate={"count": "count(*)", "last": "max(place)"})
             ),
-            documents("""'id', id, 'part', (SELECT jsonb_build_object('count', count(*),
+            documents(f"""'id', id, {body}, 'part', (SELECT jsonb_build_object('count', count(*),
                          'last', max(place)) FROM part WHERE kit_id = k.id)"""),
         ),
         "array join": (
             entry(
-                node("kit", "id", children=[node("tag", "name", relationship=by_array)])
+                node(
+                    "kit",
+                    "id body",
+                    children=[node("tag", "name", relationship=by_array)],
+                )
             ),
-            documents("""'id', id, 'tag',
+            documents(f"""'id', id, {body}, 'tag',
                 (SELECT jsonb_agg(name ORDER BY id) FROM tag WHERE id = ANY (k.tag_ids))"""),
         ),
         "replace": (
@@ -131,7 +137,9 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
         ),
         "shape": (
             entry(with_parts() | {"transform": {"shape": shape}}),
-            documents(f"'kit', jsonb_build_object('number', id), 'list', {parts()}"),
+            documents(
+                f"'kit', jsonb_build_object('number', id, 'text', body), 'list', {parts()}"
+            ),
         ),
         "value_map": (
             entry(node("kit", "body grades", transform={"value_map": grades})),
@@ -175,8 +183,8 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
 
 def cases(bench: Bench) -> Cases:
     sizes = {
-        "small": tables(bench.share(0.5), 3),
-        "large": tables(bench.share(0.015), 200),
+        "small": tables(bench.share(1), 3),
+        "large": tables(bench.share(0.03), 200),
     }
     found: Cases = {}
     for name, (definition, expect) in features().items():

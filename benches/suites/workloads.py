@@ -130,20 +130,20 @@ def distant_servers(bench: Bench) -> Json:
 
 
 def cases(bench: Bench) -> Cases:
-    half, serial = bench.share(0.5), {"id": ("int", "i")}
+    count, serial = bench.documents, {"id": ("int", "i")}
     workloads = {
-        "uuid key": orders(half, {"id": ("uuid", "md5(i::text)::uuid")}),
-        "text key": orders(half, {"id": ("text", "'order/' || md5(i::text)")}),
+        "uuid key": orders(count, {"id": ("uuid", "md5(i::text)::uuid")}),
+        "text key": orders(count, {"id": ("text", "'order/' || md5(i::text)")}),
         "composite key": orders(
-            half, {"shop": ("text", "'s' || i % 40"), "id": ("int", "i / 40")}
+            count, {"shop": ("text", "'s' || i % 40"), "id": ("int", "i / 40")}
         ),
-        "200 columns": wide(bench.share(0.08)),
-        "100 kB documents": table(bench.share(0.004), "words(i, 14300) AS body"),
-        "50,000 children": orders(8, serial, lines=half),
-        "unindexed join column": orders(half, serial, indexed=False),
-        "partitioned tables": orders(half, serial, partitions=16),
-        "twenty indices": twenty_indices(bench.share(0.05)),
-        "heavy transforms": heavy_transforms(bench.share(0.3)),
+        "200 columns": wide(bench.share(0.16)),
+        "100 kB documents": table(bench.share(0.008), "words(i, 14300) AS body"),
+        "50,000 children": orders(16, serial, lines=bench.share(0.5)),
+        "unindexed join column": orders(count, serial, indexed=False),
+        "partitioned tables": orders(count, serial, partitions=16),
+        "twenty indices": twenty_indices(bench.share(0.1)),
+        "heavy transforms": heavy_transforms(bench.share(0.6)),
     }
     found = {
         name: single(against_ceiling, bench, load) for name, load in workloads.items()
