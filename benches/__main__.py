@@ -11,8 +11,6 @@ from contextlib import closing
 from pathlib import Path
 
 from . import report
-from .catalogue import catalogue
-from .loading import against_ceiling
 from .servers import Failure, engine_version, sql
 from .suites import commands, memory, race, scale, sink, steps, workloads
 from .trial import Bench
@@ -141,7 +139,9 @@ def measure(bench: Bench, options: argparse.Namespace, results: Json) -> bool:
         )
     if not options.no_warm_up:
         print("warming up the engine", file=sys.stderr)
-        against_ceiling(bench, catalogue(bench.share(0.5)))
+        # A whole race, so that the JVM has compiled its paths for overwriting too.
+        for _ in race.race(bench, "nested", None):
+            pass
     for suite, name, case in chosen:
         if any(
             results.get(suite, {}).get(key) != value

@@ -28,6 +28,7 @@ pub(super) use rejected::keep_retrying_unreadable;
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
+const WORTH_EARLY_REFRESH: u64 = 20_000;
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Loads the feed if it needs that, and from then on reconciles it whenever asked.
@@ -43,14 +44,10 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
     }
     if let Some(load) = &feed.load {
         prepare_scan(&shared, &feed).await?;
-        let (mut batches, mut pages) = (
-            Batches::new(&shared, &feed, Mode::Load),
-            Pages::of_roots(feed.plan(), load.after.clone()),
-        );
-        while let Some(keys) = next_roots(&shared, &feed, &mut pages).await? {
-            batches.push(keys).await?;
+        tokio::select! {
+            loaded = load_after(&shared, &feed, load.after.clone()) => loaded?,
+            () = refresh_near_the_end(&shared, &feed, load.total) => {}
         }
-        batches.finish().await?;
         warn_of_null_keys(&shared, &feed).await?;
     }
     let mut is_first = true;
@@ -76,6 +73,41 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
         }
         tokio::time::sleep_until(rested.max(tokio::time::Instant::now() + SHORTEST_REST)).await;
     }
+}
+
+async fn load_after(
+    shared: &Arc<Shared>,
+    feed: &Arc<Feed>,
+    last_loaded: Option<String>,
+) -> Result<(), Error> {
+    let (mut batches, mut pages) = (
+        Batches::new(shared, feed, Mode::Load),
+        Pages::of_roots(feed.plan(), last_loaded),
+    );
+    while let Some(keys) = next_roots(shared, feed, &mut pages).await? {
+        batches.push(keys).await?;
+    }
+    batches.finish().await
+}
+
+/// The last refresh writes out all that the engine has buffered, on one thread. An earlier one
+/// does most of that while its other threads still have documents to index. It never returns.
+async fn refresh_near_the_end(shared: &Shared, feed: &Feed, rows: u64) {
+    if rows >= WORTH_EARLY_REFRESH {
+        let done = || {
+            feed.active()
+                .filter_map(|(_, target)| Some(target.edit_record().load.as_ref()?.done))
+                .min()
+        };
+        while done().is_some_and(|done| done < rows * 3 / 4) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        for (_, target) in feed.active() {
+            // Only speed depends on it.
+            let _ = shared.cluster.refresh(&target.generation.index.name).await;
+        }
+    }
+    std::future::pending().await
 }
 
 /// A view can fail on one bad row. That holds up its own index, until the row is corrected.
