@@ -1,7 +1,7 @@
 //! Binary numbers as the digits that PostgreSQL prints.
 
 use std::borrow::Cow;
-use std::fmt::{Display, LowerExp};
+use std::fmt::LowerExp;
 use std::str::FromStr;
 
 use crate::json::Value;
@@ -24,7 +24,7 @@ pub fn float(bytes: &[u8]) -> Option<Value<'static>> {
     })
 }
 
-fn digits<F: Copy + Display + LowerExp + FromStr + PartialEq + Into<f64>>(
+fn digits<F: ryu::Float + LowerExp + FromStr + PartialEq + Into<f64>>(
     number: F,
     mantissa_bits: u32,
 ) -> Value<'static> {
@@ -35,7 +35,27 @@ fn digits<F: Copy + Display + LowerExp + FromStr + PartialEq + Into<f64>>(
         _ if wide.abs() >= (1u64 << mantissa_bits) as f64 => unambiguous(number),
         _ => None,
     };
-    Value::Number(Cow::Owned(text.unwrap_or_else(|| number.to_string())))
+    Value::Number(Cow::Owned(text.unwrap_or_else(|| shortest(number))))
+}
+
+/// Ryu, like PostgreSQL and unlike `Display`, takes the even digit when two are equally near.
+fn shortest(number: impl ryu::Float) -> String {
+    let mut buffer = ryu::Buffer::new();
+    let printed = buffer.format_finite(number);
+    match printed
+        .split_once("e-")
+        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<usize>().ok()?)))
+    {
+        Some((mantissa, exponent)) => {
+            let (sign, digits) = mantissa.split_at(usize::from(mantissa.starts_with('-')));
+            format!(
+                "{sign}0.{}{}",
+                "0".repeat(exponent - 1),
+                digits.replace('.', "")
+            )
+        }
+        None => printed.strip_suffix(".0").unwrap_or(printed).to_owned(),
+    }
 }
 
 /// The shortest digits of a large float may lie exactly halfway to its neighbour. PostgreSQL then
