@@ -6,6 +6,7 @@ mod context;
 mod expression;
 mod fields;
 mod fingerprint;
+mod identity;
 mod join;
 mod json_path;
 pub mod key;

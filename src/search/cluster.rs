@@ -78,6 +78,11 @@ impl Cluster {
                     .fix("use a hosted or self-managed deployment"),
             ));
         }
+        if about["cluster_uuid"] == "_na_" {
+            return Err(Error::Unreachable(
+                "the search engine is still forming its cluster".to_owned(),
+            ));
+        }
         if let Some(id) = about["cluster_uuid"].as_str() {
             id.clone_into(&mut cluster.id);
         }

@@ -113,3 +113,11 @@ impl Feed {
             .await;
     }
 }
+
+pub fn active_targets(feeds: &[Arc<Feed>]) -> Vec<&Arc<Target>> {
+    feeds
+        .iter()
+        .flat_map(|feed| feed.active())
+        .map(|(_, target)| target)
+        .collect()
+}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::postgres::Feedback;
 use crate::search::state::{self, Record};
 use crate::sync::Error;
-use crate::sync::feed::Feed;
+use crate::sync::feed::{Feed, active_targets};
 use crate::sync::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -89,12 +89,7 @@ impl Checkpoints {
     }
 
     pub fn report(&self, shared: &Shared) -> bool {
-        let targets: Vec<_> = self
-            .feeds
-            .iter()
-            .flat_map(|feed| feed.active())
-            .map(|(_, target)| target)
-            .collect();
+        let targets = active_targets(&self.feeds);
         let mut readings = shared.gauges.lock();
         readings.lag_seconds = shared.progress.mark().lag().as_secs_f64();
         for (name, index) in &mut readings.indices {

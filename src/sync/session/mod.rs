@@ -9,6 +9,7 @@ mod continuity;
 pub mod course;
 mod duty;
 mod lead;
+mod members;
 mod prepare;
 mod rescue;
 mod rivals;

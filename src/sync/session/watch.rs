@@ -15,7 +15,7 @@ use crate::schema::STATE_INDEX;
 use crate::search::generation;
 use crate::search::state::{Ask, Mailbox};
 use crate::sync::Error;
-use crate::sync::feed::Feed;
+use crate::sync::feed::{Feed, active_targets};
 use crate::sync::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -94,12 +94,7 @@ impl Engine {
 
     async fn check_indices(&self) -> Result<(), Error> {
         let _unchanging = self.shared.aliases.lock().await;
-        let targets: Vec<_> = self
-            .feeds
-            .iter()
-            .flat_map(|feed| feed.active())
-            .map(|(_, target)| target)
-            .collect();
+        let targets = active_targets(&self.feeds);
         let items = targets
             .iter()
             .filter(|target| target.generation.keeps_lists())
