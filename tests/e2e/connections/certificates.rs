@@ -46,7 +46,15 @@ impl Certificates {
 
     /// Signed by `ca`, without extensions, as older guides make them.
     pub fn issue_version_1(&self, name: &str, common_name: &str) {
-        self.make(name, common_name, "-CA ca.crt -CAkey ca.key -x509v1");
+        // Before 3.2, OpenSSL makes them so unasked.
+        let version = output_of(script_function("pg_program").args(["openssl", "version"]));
+        let is_old = version.contains("OpenSSL 3.0") || version.contains("OpenSSL 3.1.");
+        let flag = if is_old { "" } else { "-x509v1" };
+        self.make(
+            name,
+            common_name,
+            &format!("-CA ca.crt -CAkey ca.key {flag}"),
+        );
     }
 
     /// Writes `<name>.crt` and `<name>.key`.
