@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::fast::FixedState;
@@ -117,7 +117,7 @@ pub async fn verify(
         &deployment.server,
         database,
         Arc::clone(&control),
-        deployment.settings.concurrency + 1,
+        deployment.settings.concurrency + 2,
     );
     let mut drifts = Vec::new();
     for index in indices {
@@ -191,45 +191,22 @@ impl Verifier<'_> {
             drift.notes.push("a pipeline or the _source mapping alters its documents, so only their presence is compared".to_owned());
         }
         self.await_daemon(NOTABLE_LAG_BYTES).await?;
-        let mut suspects = Suspects::new();
-        let mut note = |found: Suspects, drift: &mut Drift| {
+        let findings = Mutex::new((Suspects::new(), &mut *drift));
+        let note = |found: Suspects| {
+            let (suspects, drift) = &mut *findings.lock().unwrap();
             for (place, suspect) in found {
-                match suspects.len() < MOST_SUSPECTS {
-                    true => _ = suspects.entry(place).or_insert(suspect),
-                    // Listing the index finds an extra document again, unless a filter dropped it.
-                    false if suspects.contains_key(&place) => {}
-                    false => drift.count(&place, &suspect),
+                if suspects.len() < MOST_SUSPECTS {
+                    suspects.entry(place).or_insert(suspect);
+                } else if !suspects.contains_key(&place) {
+                    drift.count(&place, &suspect);
                 }
             }
         };
-        let (mut pages, mut running) = (
-            Pages::of_roots(&self.builder.plan, None),
-            FuturesUnordered::new(),
-        );
-        while let Some(keys) = pages.next(self.reader).await? {
-            drift.checked += keys.len() as u64;
-            let mut keys = keys.into_iter();
-            while keys.len() > 0 || !running.is_empty() {
-                while keys.len() > 0 && running.len() < self.deployment.settings.concurrency {
-                    running.push(
-                        self.compare_rows(keys.by_ref().take(self.builder.batch_size()).collect()),
-                    );
-                }
-                note(running.try_next().await?.unwrap_or_default(), drift);
-            }
-        }
-        if self.is_alone || !self.generation.is_ours() {
-            self.cluster.refresh(&self.generation.index.name).await?;
-            let mut scroll = Scroll::ids(self.cluster, &self.generation.index);
-            let mut page = scroll.next().await?;
-            while let Some(copies) = page {
-                let (found, next) = tokio::try_join!(self.find_strays(&copies), async {
-                    Ok(scroll.next().await?)
-                })?;
-                note(found, drift);
-                page = next;
-            }
-        }
+        // Side by side, since listing an index keeps only one of the engine's threads busy.
+        let (checked, ()) =
+            tokio::try_join!(self.go_through_rows(&note), self.go_through_index(&note))?;
+        let (mut suspects, _) = findings.into_inner().unwrap();
+        drift.checked += checked;
         for _ in 0..SECOND_LOOKS {
             if !suspects.is_empty() && self.await_daemon(0).await? {
                 let again = self.look_again(&suspects).await?;
@@ -242,6 +219,45 @@ impl Verifier<'_> {
         drift.rejected += state::rejected(self.cluster, &[&self.generation.name], 0)
             .await?
             .0;
+        Ok(())
+    }
+
+    /// Gives the number of rows.
+    async fn go_through_rows(&self, note: &impl Fn(Suspects)) -> Result<u64, Error> {
+        let (mut pages, mut running) = (
+            Pages::of_roots(&self.builder.plan, None),
+            FuturesUnordered::new(),
+        );
+        let mut rows = 0;
+        while let Some(keys) = pages.next(self.reader).await? {
+            rows += keys.len() as u64;
+            let mut keys = keys.into_iter();
+            while keys.len() > 0 || !running.is_empty() {
+                while keys.len() > 0 && running.len() < self.deployment.settings.concurrency {
+                    running.push(
+                        self.compare_rows(keys.by_ref().take(self.builder.batch_size()).collect()),
+                    );
+                }
+                note(running.try_next().await?.unwrap_or_default());
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn go_through_index(&self, note: &impl Fn(Suspects)) -> Result<(), Error> {
+        if !self.is_alone && self.generation.is_ours() {
+            return Ok(());
+        }
+        self.cluster.refresh(&self.generation.index.name).await?;
+        let mut scroll = Scroll::ids(self.cluster, &self.generation.index);
+        let mut page = scroll.next().await?;
+        while let Some(copies) = page {
+            let (found, next) = tokio::try_join!(self.find_strays(&copies), async {
+                Ok(scroll.next().await?)
+            })?;
+            note(found);
+            page = next;
+        }
         Ok(())
     }
 
