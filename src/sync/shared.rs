@@ -21,6 +21,7 @@ use crate::search::client::Error as SearchError;
 /// How long a one-shot command puts up with a failing server. A daemon never gives up.
 pub const ONE_SHOT_PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const RECENT: Duration = Duration::from_secs(5);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Shared {
@@ -41,6 +42,7 @@ pub struct Shared {
     pub is_daemon: bool,
     next_complaint: Mutex<Instant>,
     next_paced_batch: Mutex<Instant>,
+    last_change: Mutex<Option<Instant>>,
 }
 
 impl Shared {
@@ -75,7 +77,19 @@ impl Shared {
             is_daemon,
             next_complaint: Mutex::new(Instant::now()),
             next_paced_batch: Mutex::new(Instant::now()),
+            last_change: Mutex::default(),
         }
+    }
+
+    pub fn note_change(&self) {
+        *self.last_change.lock().unwrap() = Some(Instant::now());
+    }
+
+    pub fn has_recent_changes(&self) -> bool {
+        self.last_change
+            .lock()
+            .unwrap()
+            .is_some_and(|at| at.elapsed() < RECENT)
     }
 
     /// Logs a failure that will be retried, but not the same outage from every batch.

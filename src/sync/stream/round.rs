@@ -41,6 +41,7 @@ impl Round {
     }
 
     pub async fn run(self, shared: Arc<Shared>, feeds: Arc<[Arc<Feed>]>) -> Result<(), Error> {
+        shared.note_change();
         shared
             .reader
             .await_visible(&self.xids, self.position)

@@ -112,9 +112,15 @@ impl Batches {
                 .settings
                 .load_rate
                 .map_or(usize::MAX, |rate| (rate as usize / 10).max(1));
+            // A change queues in the engine behind our bulks, so they are kept short while changes come.
+            let parts = if self.shared.has_recent_changes() {
+                4
+            } else {
+                1
+            };
             let batch: Vec<String> = keys
                 .by_ref()
-                .take(self.feed.builder.batch_size().min(paced))
+                .take(self.feed.builder.batch_size().div_ceil(parts).min(paced))
                 .collect();
             self.shared.pace(batch.len()).await;
             let (shared, feed, mode, number) = (

@@ -45,7 +45,7 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
     if let Some(load) = &feed.load {
         prepare_scan(&shared, &feed).await?;
         tokio::select! {
-            loaded = load_after(&shared, &feed, load.after.clone()) => loaded?,
+            loaded = write_roots(&shared, &feed, Mode::Load, load.after.clone()) => loaded?,
             () = refresh_near_the_end(&shared, &feed, load.total) => {}
         }
         warn_of_null_keys(&shared, &feed).await?;
@@ -75,17 +75,20 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
     }
 }
 
-async fn load_after(
+/// Writes every root row after a key, reading each page of keys while the one before is written.
+async fn write_roots(
     shared: &Arc<Shared>,
     feed: &Arc<Feed>,
-    last_loaded: Option<String>,
+    mode: Mode,
+    after: Option<String>,
 ) -> Result<(), Error> {
     let (mut batches, mut pages) = (
-        Batches::new(shared, feed, Mode::Load),
-        Pages::of_roots(feed.plan(), last_loaded),
+        Batches::new(shared, feed, mode),
+        Pages::of_roots(feed.plan(), after),
     );
-    while let Some(keys) = next_roots(shared, feed, &mut pages).await? {
-        batches.push(keys).await?;
+    let mut page = next_roots(shared, feed, &mut pages).await?;
+    while let Some(keys) = page.filter(|_| !feed.is_retired()) {
+        ((), page) = tokio::try_join!(batches.push(keys), next_roots(shared, feed, &mut pages))?;
     }
     batches.finish().await
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Batches, Pages, next_roots, rejected, strays};
+use super::{rejected, strays, write_roots};
 use crate::search::bulk::{Failure, Operation};
 use crate::search::fetch::{Copy, Scroll};
 use crate::sync::Error;
@@ -13,17 +13,7 @@ use crate::sync::shared::Shared;
 use crate::sync::write::{self, Target};
 
 pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
-    let (mut batches, mut pages) = (
-        Batches::new(shared, feed, Mode::Repair),
-        Pages::of_roots(feed.plan(), None),
-    );
-    while let Some(keys) = next_roots(shared, feed, &mut pages)
-        .await?
-        .filter(|_| !feed.is_retired())
-    {
-        batches.push(keys).await?;
-    }
-    batches.finish().await?;
+    write_roots(shared, feed, Mode::Repair, None).await?;
     for (_, target) in feed.active() {
         // A rejected row that has gone is in neither the table nor the index, only in the list.
         shared
