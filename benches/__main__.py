@@ -77,6 +77,12 @@ def arguments() -> argparse.Namespace:
         help="documents compared whole in each check (300)",
     )
     add(
+        "--rounds",
+        type=int,
+        default=3,
+        help="of each case in `steps` and `workloads`; the median counts (3)",
+    )
+    add(
         "--outage",
         type=float,
         default=300,
@@ -101,8 +107,8 @@ def arguments() -> argparse.Namespace:
         parser.error(
             f"no suite is called {min(unknown)}; there are {', '.join(SUITES)}"
         )
-    if options.n < 10 or options.sample < 1:
-        parser.error("-n must be at least 10, and --sample at least 1")
+    if options.n < 10 or min(options.sample, options.rounds) < 1:
+        parser.error("-n must be at least 10, and --sample and --rounds at least 1")
     return options
 
 
@@ -177,7 +183,14 @@ def main() -> int:
         pgsync = f"{os.environ['PGSYNC_VENV']}/bin/pgsync" if options.pgsync else None
         binary = str(options.binary.resolve())
         with closing(
-            Bench(binary, pgsync, options.n, options.sample, options.outage)
+            Bench(
+                binary,
+                pgsync,
+                options.n,
+                options.sample,
+                options.outage,
+                options.rounds,
+            )
         ) as bench:
             succeeded = measure(bench, options, results)
     save(results, options.out)

@@ -100,5 +100,10 @@ def load_and_ceiling(trial: Trial) -> Json:
 
 
 def against_ceiling(bench: Bench, workload: Workload) -> Json:
-    with bench.trial(workload) as trial:
-        return load_and_ceiling(trial)
+    """The round with the median ratio, since a load of seconds varies by a fifth."""
+    rounds = []
+    for _ in range(bench.rounds):
+        with bench.trial(workload) as trial:
+            rounds.append(load_and_ceiling(trial))
+    rounds.sort(key=lambda figures: figures["percent_of_ceiling"])
+    return rounds[(len(rounds) - 1) // 2]

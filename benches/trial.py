@@ -190,6 +190,7 @@ class Bench:
     documents: int
     sample: int
     outage_seconds: float
+    rounds: int
     templates: dict[str, str] = field(default_factory=dict)
 
     def share(self, fraction: float) -> int:

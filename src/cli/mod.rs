@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::CommandFactory;
+use futures_util::future::try_join_all;
 
 use crate::commands::check::{self, Purpose};
 use crate::commands::run::{self, Daemon};
@@ -288,12 +289,11 @@ async fn run_bootstrap(
     .await?;
     let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
     for (assignment, indices) in &selected {
-        for index in indices {
-            report::contents(
-                index,
-                &patiently(|| bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS))
-                    .await?,
-            );
+        let each = indices.iter().map(|index| {
+            patiently(|| bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS))
+        });
+        for (index, contents) in indices.iter().zip(try_join_all(each).await?) {
+            report::contents(index, &contents);
         }
     }
     Ok(true)

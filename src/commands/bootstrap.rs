@@ -45,12 +45,8 @@ async fn in_database(
     stop: &CancellationToken,
 ) -> Result<Vec<Problem>, Error> {
     let slot = deployment.slot_name(&assignment.database);
-    let mailbox = Mailbox::new(
-        &slot,
-        &Facts::load(&*deployment.control(&assignment.database).await?, &slot)
-            .await?
-            .origin,
-    );
+    let control = deployment.control(&assignment.database).await?;
+    let mailbox = Mailbox::new(&slot, &Facts::load(&control, &slot).await?.origin);
     let token = format!("{:016x}", rand::random::<u64>());
     let ask_all = |asks: &mut Vec<Ask>| {
         for index in indices {
@@ -74,6 +70,7 @@ async fn in_database(
         }
     };
     patiently(|| mailbox.change(cluster, ask_all)).await?;
+    deployment.hand_on(&assignment.database, control);
     loop {
         Supervisor::new(
             deployment,
@@ -144,8 +141,22 @@ pub async fn contents(
     index: &str,
     examples: usize,
 ) -> Result<Contents, Error> {
-    let (found, documents) =
-        tokio::try_join!(generation::find(cluster, index), cluster.count(index))?;
+    let documents = async { Ok(cluster.count(index).await?) };
+    let (documents, rejected) =
+        tokio::try_join!(documents, rejections(cluster, assignment, index, examples))?;
+    Ok(Contents {
+        documents,
+        rejected,
+    })
+}
+
+async fn rejections(
+    cluster: &Cluster,
+    assignment: &Assignment,
+    index: &str,
+    examples: usize,
+) -> Result<Rejections, Error> {
+    let found = generation::find(cluster, index).await?;
     let is_ours = |found: &generation::Index| {
         found.is_searched_as(index)
             && found
@@ -174,8 +185,5 @@ pub async fn contents(
             reason: rejected.reason,
         })
         .collect();
-    Ok(Contents {
-        documents,
-        rejected: Rejections { count, examples },
-    })
+    Ok(Rejections { count, examples })
 }

@@ -95,20 +95,29 @@ pub async fn check(
     );
     let (cluster, controls) = tokio::join!(Cluster::connect(&deployment.client), controls);
     let cluster = cluster.map_err(|error| findings.fail(error.into())).ok();
+    let mut used = Vec::new();
     for (assignment, control) in assignments.iter().zip(controls) {
         let examined = async {
+            let control = control?;
             examine(
                 deployment,
                 assignment,
-                &*control?,
+                &control,
                 cluster.as_ref(),
                 purpose,
                 &mut findings,
             )
             .await
+            .map(|()| control)
         };
-        if let Err(error) = examined.await {
-            findings.fail(error);
+        match examined.await {
+            Ok(control) => used.push((&assignment.database, control)),
+            Err(error) => findings.fail(error),
+        }
+    }
+    if matches!(purpose, Purpose::Bootstrap { .. }) && !findings.has_errors() {
+        for (database, control) in used {
+            deployment.hand_on(database, control);
         }
     }
     findings

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, join_all, try_join_all};
 use futures_util::{FutureExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio_postgres::SimpleQueryMessage;
@@ -109,6 +109,15 @@ impl Reader {
             time_limit: Some(limit),
             ..self
         }
+    }
+
+    /// Opens connections before they are needed. A read reports what is wrong with connecting.
+    pub async fn connect_ahead(&self, connections: usize) {
+        let sessions = join_all((0..connections).map(|_| self.session())).await;
+        self.idle
+            .lock()
+            .unwrap()
+            .extend(sessions.into_iter().flatten());
     }
 
     /// The root rows with these keys and everything below them, and the position of the WAL then.

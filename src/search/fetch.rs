@@ -135,10 +135,21 @@ pub struct Scroll<'a> {
 
 impl<'a> Scroll<'a> {
     pub fn ids(cluster: &'a Cluster, index: &Index) -> Scroll<'a> {
+        Scroll::documents(cluster, index, SCROLL_PAGE, false)
+    }
+
+    /// At most `page` at a time.
+    pub fn documents(
+        cluster: &'a Cluster,
+        index: &Index,
+        page: usize,
+        with_source: bool,
+    ) -> Scroll<'a> {
+        let size = page.min(index.window).min(SCROLL_PAGE);
         Scroll::new(
             cluster,
             &index.name,
-            json!({"size": index.window.min(SCROLL_PAGE), "_source": false}),
+            json!({"size": size, "_source": with_source}),
         )
     }
 
@@ -156,6 +167,18 @@ impl<'a> Scroll<'a> {
             first: Some(request.json(&search)),
             id: None,
         }
+    }
+
+    /// Fetches each page while the one before it is visited.
+    pub async fn for_each_page<E: From<Error>>(
+        mut self,
+        mut visit: impl AsyncFnMut(Vec<Copy>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut page = self.next().await?;
+        while let Some(copies) = page {
+            (page, ()) = tokio::try_join!(async { Ok(self.next().await?) }, visit(copies))?;
+        }
+        Ok(())
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<Copy>>, Error> {

@@ -11,8 +11,8 @@ use super::client::{Error, Method, Request};
 use crate::plan::hash;
 use crate::problem::Problem;
 
-/// The version of what we store in the engine.
-pub const FORMAT: u32 = 1;
+/// The newest version of what we store in the engine.
+const FORMAT: u32 = 2;
 const MARK: &str = "p2s";
 /// Elasticsearch keeps names such as `logs-*-*` for data streams.
 const DATA_STREAM_TYPES: [&str; 4] = ["logs-", "metrics-", "synthetics-", "traces-"];
@@ -38,6 +38,11 @@ pub struct Label {
     pub refresh_interval: Value,
     /// Those of the user's index template, which it gets at the swap.
     pub aliases: BTreeMap<String, Value>,
+}
+
+/// The lowest format that can hold an output, so that as many earlier releases as possible read it.
+pub fn format_for(explodes: bool) -> u32 {
+    if explodes { FORMAT } else { 1 }
 }
 
 /// A concrete index.
@@ -321,29 +326,28 @@ pub async fn ensure_hidden(
 }
 
 pub fn hidden_name(alias: &str) -> String {
-    format!("{alias}-v{FORMAT}")
+    format!("{alias}-v1")
 }
 
 /// Puts the user's settings in force, lets replicas catch up, and makes every document searchable.
 pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
-    if let Some(label) = index
-        .label
-        .as_ref()
-        .filter(|_| !cluster.client.is_serverless())
-    {
-        let request = Request::new(Method::Put, &[&index.name, "_settings"]);
-        cluster
-            .json(
-                request
-                    .json(&json!({REFRESH: label.refresh_interval}))
-                    .timeout(SLOW),
-            )
-            .await?;
+    let settle = async {
+        let Some(label) = index
+            .label
+            .as_ref()
+            .filter(|_| !cluster.client.is_serverless())
+        else {
+            return Ok(());
+        };
+        let settings = Request::new(Method::Put, &[&index.name, "_settings"])
+            .json(&json!({REFRESH: label.refresh_interval}));
+        cluster.json(settings.timeout(SLOW)).await?;
         let health = Request::new(Method::Get, &["_cluster", "health", &index.name])
             .query("wait_for_no_initializing_shards", "true");
-        cluster.if_offered(health.timeout(SLOW)).await?;
-    }
-    cluster.refresh(&index.name).await
+        cluster.if_offered(health.timeout(SLOW)).await.map(drop)
+    };
+    // A replica that is still being made refreshes itself when it is complete.
+    tokio::try_join!(settle, cluster.refresh(&index.name)).map(drop)
 }
 
 pub fn add_hidden(index: &str, alias: &str) -> Value {

@@ -191,6 +191,24 @@ pub async fn write(
     })
 }
 
+/// Stores a document in one of our hidden indices, unless it is there with a higher `version`.
+pub async fn raise(
+    cluster: &Cluster,
+    alias: &str,
+    id: &str,
+    version: u64,
+    document: &Value,
+) -> Result<(), Error> {
+    let request = Request::new(Method::Put, &[alias, "_doc", id])
+        .query("require_alias", "true")
+        .query("version_type", "external_gte")
+        .query("version", version.to_string());
+    match cluster.json(request.json(document)).await {
+        Err(error) if error.status() == Some(409) => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
 pub async fn note_rejected(
     cluster: &Cluster,
     generation: &str,

@@ -20,6 +20,8 @@ const BATCH_BYTES: usize = 3 << 20;
 const MOST_BATCH_BYTES: usize = 10 << 20;
 /// The same for a batch of one, which cannot be split.
 const MOST_ROW_BYTES: usize = 192 << 20;
+/// What a document takes beside its JSON, from its value to its place in a bulk.
+const DOCUMENT_OVERHEAD: usize = 250;
 pub const MOST_KEYS: usize = 2000;
 /// Nothing is known of the first documents, and they may be huge.
 const FIRST_KEYS: usize = 2;
@@ -62,6 +64,15 @@ pub struct BuiltDocument {
 impl BuiltOutput {
     pub fn json(&self, document: &BuiltDocument) -> &[u8] {
         &self.json[document.json.clone()]
+    }
+
+    /// The documents of each of so many rows.
+    pub fn by_row(&self, rows: usize) -> Vec<&[BuiltDocument]> {
+        let mut by_row = vec![&[][..]; rows];
+        for documents in self.documents.chunk_by(|left, right| left.row == right.row) {
+            by_row[documents[0].row] = documents;
+        }
+        by_row
     }
 }
 
@@ -335,7 +346,7 @@ fn serialise(
         for document in documents {
             let start = output.json.len();
             document.value.write(&mut output.json);
-            budget.spend(output.json.len() - start + size_of::<BuiltDocument>())?;
+            budget.spend(output.json.len() - start + DOCUMENT_OVERHEAD)?;
             let (suffix, routing) = (document.suffix.clone(), document.routing.clone());
             output.documents.push(BuiltDocument {
                 row,

@@ -3,22 +3,18 @@
 //!
 //! Usually that needs no look at the index. It does where a copy may lie under an older routing,
 //! and where only the differences are wanted.
-//!
-//! The documents that a row has had are listed in a hidden index, before they are written, where
-//! their ids do not tell: for exploded rows, and in an index that holds other people's documents.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::build::{Built, BuiltDocument, BuiltOutput, is_usable_id};
-use crate::plan::hash;
+use super::lists::{Listed, Lists};
+use crate::search::Cluster;
 use crate::search::client::Error;
 use crate::search::fetch::{self, Copy};
-use crate::search::generation::{self, Index};
-use crate::search::{Cluster, state};
+use crate::search::generation::Index;
 use crate::transform::FlowOutput;
 
 const GETS_A_REQUEST: usize = 5000;
@@ -41,6 +37,7 @@ pub struct Generation {
     pub name: String,
     pub index: Index,
     pub output: FlowOutput,
+    pub lists: Lists,
     /// Where a document may be: under no routing, or on any shard.
     routings: Vec<Option<String>>,
 }
@@ -57,7 +54,7 @@ pub struct Step<'a> {
 
 pub struct Comparison<'a> {
     pub steps: Vec<Step<'a>>,
-    /// For listed rows whose documents change: the row, its listed suffixes, and its new ones.
+    /// For rows whose own list changes: the row, its listed suffixes, and its new ones.
     pub relisted: Vec<(usize, Vec<String>, Vec<&'a str>)>,
 }
 
@@ -80,6 +77,7 @@ impl Generation {
             name: name.to_owned(),
             index: index.clone(),
             output: output.clone(),
+            lists: Lists::of(name),
             routings,
         })
     }
@@ -117,29 +115,36 @@ impl Generation {
         mode: Mode,
     ) -> Result<Comparison<'a>, Error> {
         let is_new = mode == Mode::Load && self.is_ours();
-        let mut listed = if self.keeps_lists() {
-            self.listed(cluster, built.ids.iter().map(String::as_str))
-                .await?
-        } else {
+        let rows = output.by_row(built.ids.len());
+        let suffixes: Vec<Vec<&str>> = rows
+            .iter()
+            .filter(|_| self.keeps_lists())
+            .map(|documents| {
+                documents
+                    .iter()
+                    .map(|document| document.suffix.as_str())
+                    .collect()
+            })
+            .collect();
+        let ids = built.ids.iter().map(String::as_str);
+        let mut listed = match (self.keeps_lists(), is_new) {
+            (false, _) => Listed::default(),
+            (true, false) => self.lists.read(cluster, ids).await?,
+            (true, true) => self.lists.read_for_load(cluster, ids, &suffixes).await?,
+        };
+        let common = if is_new {
             Vec::new()
+        } else {
+            listed.common_suffixes()
         };
         let (mut steps, mut relisted) = (Vec::with_capacity(output.documents.len()), Vec::new());
-        let mut later = &output.documents[..];
-        for (row, id) in built.ids.iter().enumerate() {
-            let documents: &[BuiltDocument] = later
-                .split_off(
-                    ..later
-                        .iter()
-                        .take_while(|document| document.row == row)
-                        .count(),
-                )
-                .unwrap_or_default();
+        for (row, (id, documents)) in built.ids.iter().zip(rows).enumerate() {
             let step = |suffix: &str, document: Option<&'a BuiltDocument>| Step {
                 row,
                 id: if suffix.is_empty() {
                     Cow::Borrowed(id.as_str())
                 } else {
-                    Cow::Owned(format!("{id}{suffix}"))
+                    Cow::Owned([id, suffix].concat())
                 },
                 routing: document
                     .and_then(|document| document.routing.as_deref())
@@ -155,27 +160,42 @@ impl Generation {
             if !self.explodes() && documents.is_empty() && !is_new && is_usable_id(id) {
                 steps.push(step("", None));
             }
-            if let Some(before) = listed.get_mut(row).map(std::mem::take) {
-                let now: Vec<&str> = documents
+            let Some(now) = suffixes.get(row) else {
+                continue;
+            };
+            let mut gone: Vec<&str> = common
+                .iter()
+                .map(String::as_str)
+                .filter(|suffix| !now.contains(suffix))
+                .collect();
+            let before = std::mem::take(&mut listed.own[row]);
+            let own: Vec<&str> = now
+                .iter()
+                .copied()
+                .filter(|suffix| !listed.is_common(suffix))
+                .collect();
+            let is_relisted = before != own;
+            if is_relisted && !before.is_empty() {
+                // A row's own id has been seen to above.
+                let settled: HashSet<&str> = now
                     .iter()
-                    .map(|document| document.suffix.as_str())
+                    .chain(&gone)
+                    .copied()
+                    .chain((!self.explodes()).then_some(""))
                     .collect();
-                if before != now {
-                    // A row's own id has been seen to above.
-                    let kept: HashSet<&str> = now
+                gone.extend(
+                    before
                         .iter()
-                        .copied()
-                        .chain((!self.explodes()).then_some(""))
-                        .collect();
-                    steps.extend(
-                        before
-                            .iter()
-                            .filter(|suffix| !kept.contains(suffix.as_str()))
-                            .map(|suffix| step(suffix, None)),
-                    );
-                    relisted.push((row, before, now));
-                }
+                        .map(String::as_str)
+                        .filter(|suffix| !settled.contains(suffix)),
+                );
             }
+            let usable = gone
+                .into_iter()
+                .map(|suffix| step(suffix, None))
+                .filter(|step| is_usable_id(&step.id));
+            steps.extend(usable);
+            relisted.extend(is_relisted.then_some((row, before, own)));
         }
         if matches!(mode, Mode::Repair | Mode::Verify)
             || (self.output.output.routing.is_some() && !is_new)
@@ -231,55 +251,6 @@ impl Generation {
             steps.extend(Some(step).filter(|step| step.source.is_some() && !is_right));
         }
         Ok(steps)
-    }
-
-    /// The suffixes of the items that each of these rows may have in the index.
-    pub async fn listed(
-        &self,
-        cluster: &Cluster,
-        ids: impl Iterator<Item = &str>,
-    ) -> Result<Vec<Vec<String>>, Error> {
-        #[derive(Deserialize)]
-        struct Listing {
-            items: Vec<String>,
-        }
-        let ids: Vec<String> = ids.map(hash).collect();
-        let copies = fetch::get_hidden(cluster, &generation::items_index(&self.name), &ids).await?;
-        let read = |copy: Copy| {
-            Some((
-                copy.id,
-                serde_json::from_str::<Listing>(copy.source?.get())
-                    .ok()?
-                    .items,
-            ))
-        };
-        let mut listings: HashMap<String, Vec<String>> =
-            copies.into_iter().filter_map(read).collect();
-        Ok(ids
-            .iter()
-            .map(|id| listings.remove(id).unwrap_or_default())
-            .collect())
-    }
-
-    pub async fn list(
-        &self,
-        cluster: &Cluster,
-        version: u64,
-        listings: Vec<(&str, Vec<&str>)>,
-    ) -> Result<(), Error> {
-        let documents = listings.into_iter().map(|(id, items)| {
-            (
-                hash(id),
-                (!items.is_empty()).then(|| json!({"items": items})),
-            )
-        });
-        state::write(
-            cluster,
-            &generation::items_index(&self.name),
-            Some(version),
-            documents,
-        )
-        .await
     }
 }
 

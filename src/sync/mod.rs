@@ -9,6 +9,7 @@ pub mod build;
 pub mod compare;
 mod error;
 mod feed;
+mod lists;
 pub mod monitor;
 pub mod session;
 mod shared;
@@ -16,7 +17,8 @@ mod stream;
 pub mod whole;
 mod write;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use crate::postgres::Server;
 use crate::postgres::control::Control;
@@ -33,6 +35,8 @@ pub struct Deployment {
     pub server: Server,
     pub client: Client,
     pub monitor: Monitor,
+    /// By database.
+    handed_on: Mutex<HashMap<String, Arc<Control>>>,
 }
 
 impl Deployment {
@@ -47,6 +51,7 @@ impl Deployment {
             server,
             client,
             monitor: Monitor::default(),
+            handed_on: Mutex::default(),
         }))
     }
 
@@ -55,6 +60,18 @@ impl Deployment {
     }
 
     pub async fn control(&self, database: &str) -> Result<Arc<Control>, Error> {
-        Ok(Arc::new(Control::connect(&self.server, database).await?))
+        let handed_on = self.handed_on.lock().unwrap().remove(database);
+        match handed_on.filter(|control| !control.connection().is_closed()) {
+            Some(control) => Ok(control),
+            None => Ok(Arc::new(Control::connect(&self.server, database).await?)),
+        }
+    }
+
+    /// Leaves a connection to the step that comes next, which saves it logging in and preparing.
+    pub fn hand_on(&self, database: &str, control: Arc<Control>) {
+        self.handed_on
+            .lock()
+            .unwrap()
+            .insert(database.to_owned(), control);
     }
 }

@@ -184,7 +184,20 @@ impl Supervisor {
             start,
             self.is_daemon(),
         ));
-        let opened = targets::open_all(&shared, &mut courses).await?;
+        let will_load = courses
+            .iter()
+            .any(|(course, _)| course.load_reason().is_some());
+        // Creating an index takes the engine a while.
+        let readers = if will_load {
+            deployment.settings.concurrency + 1
+        } else {
+            0
+        };
+        let (opened, ()) = tokio::join!(
+            targets::open_all(&shared, &mut courses),
+            shared.reader.connect_ahead(readers)
+        );
+        let opened = opened?;
         let feeds = targets::feeds(opened.iter().flatten());
         let stream = tokio::time::timeout(START_PATIENCE, replication.start(&slot, &slot))
             .await

@@ -10,7 +10,7 @@ use super::course::{Course, Member, Part};
 use crate::plan::Plan;
 use crate::problem::Problem;
 use crate::search::client::Error as SearchError;
-use crate::search::generation::{self, FORMAT, Index, Label};
+use crate::search::generation::{self, Index, Label};
 use crate::search::state::{self, Ask};
 use crate::search::{Cluster, template};
 use crate::sync::Error;
@@ -93,7 +93,7 @@ async fn fence(
 async fn create(shared: &Shared, member: &Member, alias: &str) -> Result<Index, SearchError> {
     let output = &member.plan.outputs()[member.output];
     let label = Label {
-        format: FORMAT,
+        format: generation::format_for(output.explode_depth > 0),
         generation: member.name.clone(),
         index: output.output.index.clone(),
         deployment: shared.deployment.settings.name.clone(),

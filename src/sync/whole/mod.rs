@@ -1,6 +1,7 @@
 //! The two operations on a whole index: loading it, and reconciling it with the database.
 
 mod batches;
+mod pages;
 mod reconcile;
 mod rejected;
 pub mod strays;
@@ -8,6 +9,7 @@ pub mod strays;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use tokio_postgres::error::SqlState;
 use tracing::{debug, info, warn};
 
@@ -21,14 +23,15 @@ use crate::postgres::facts::Facts;
 use crate::postgres::reader::ReadError;
 use crate::postgres::waits::{self, Holders, Wait};
 pub(super) use batches::Batches;
-pub use batches::Pages;
+pub use pages::Pages;
 pub(super) use rejected::keep_retrying_unreadable;
 
 /// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
-const WORTH_EARLY_REFRESH: u64 = 20_000;
+/// A shorter load leaves the engine too little to write out.
+const WORTH_EARLY_REFRESH: Duration = Duration::from_millis(500);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Loads the feed if it needs that, and from then on reconciles it whenever asked.
@@ -44,10 +47,7 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
     }
     if let Some(load) = &feed.load {
         prepare_scan(&shared, &feed).await?;
-        tokio::select! {
-            loaded = write_roots(&shared, &feed, Mode::Load, load.after.clone()) => loaded?,
-            () = refresh_near_the_end(&shared, &feed, load.total) => {}
-        }
+        write_roots(&shared, &feed, Mode::Load, load.after.clone()).await?;
         warn_of_null_keys(&shared, &feed).await?;
     }
     let mut is_first = true;
@@ -86,31 +86,30 @@ async fn write_roots(
         Batches::new(shared, feed, mode),
         Pages::of_roots(feed.plan(), after),
     );
-    let mut page = next_roots(shared, feed, &mut pages).await?;
-    while let Some(keys) = page.filter(|_| !feed.is_retired()) {
-        ((), page) = tokio::try_join!(batches.push(keys), next_roots(shared, feed, &mut pages))?;
+    let (mut keys, started) = (Vec::new(), Instant::now());
+    while !feed.is_retired() {
+        let last_batch = keys.split_off(keys.len().saturating_sub(feed.builder.batch_size()));
+        let ((), page) =
+            tokio::try_join!(batches.push(keys), next_roots(shared, feed, &mut pages))?;
+        keys = last_batch;
+        let Some(page) = page else { break };
+        keys.extend(page);
     }
-    batches.finish().await
-}
-
-/// The last refresh writes out all that the engine has buffered, on one thread. An earlier one
-/// does most of that while its other threads still have documents to index. It never returns.
-async fn refresh_near_the_end(shared: &Shared, feed: &Feed, rows: u64) {
-    if rows >= WORTH_EARLY_REFRESH {
-        let done = || {
-            feed.active()
-                .filter_map(|(_, target)| Some(target.edit_record().load.as_ref()?.done))
-                .min()
-        };
-        while done().is_some_and(|done| done < rows * 3 / 4) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        for (_, target) in feed.active() {
-            // Only speed depends on it.
-            let _ = shared.cluster.refresh(&target.generation.index.name).await;
-        }
+    if mode != Mode::Load || started.elapsed() < WORTH_EARLY_REFRESH {
+        batches.push(keys).await?;
+        return batches.finish().await;
     }
-    std::future::pending().await
+    // A refresh writes out the engine's buffers on one thread, unless threads that are indexing
+    // help. So the last batch is spread over them, and a refresh goes with it.
+    let share = keys.len().div_ceil(shared.deployment.settings.concurrency);
+    for part in keys.chunks(share.max(1)) {
+        batches.push(part.to_vec()).await?;
+    }
+    let refreshes = feed
+        .active()
+        .map(|(_, target)| shared.cluster.refresh(&target.generation.index.name));
+    // Only speed depends on the refreshes.
+    tokio::join!(batches.finish(), join_all(refreshes.collect::<Vec<_>>())).0
 }
 
 /// A view can fail on one bad row. That holds up its own index, until the row is corrected.

@@ -10,6 +10,7 @@ use crate::search::Cluster;
 use crate::search::fetch::Copy;
 use crate::sync::Error;
 use crate::sync::compare::Generation;
+use crate::sync::lists::Listed;
 
 /// The id of the row that a document would belong to.
 pub fn row_id<'a>(generation: &Generation, id: &'a str) -> &'a str {
@@ -39,17 +40,20 @@ pub async fn among<'a>(
     let (existing, position) = existing_ids(reader, plan, keys).await?;
     let listed = if generation.keeps_lists() {
         generation
-            .listed(cluster, ids.iter().map(String::as_str))
+            .lists
+            .read(cluster, ids.iter().map(String::as_str))
             .await?
     } else {
-        Vec::new()
+        Listed::default()
     };
+    let common = listed.common_suffixes();
     let listed: HashSet<String> = ids
         .iter()
-        .zip(listed)
-        .flat_map(|(id, suffixes)| {
-            suffixes
-                .into_iter()
+        .zip(&listed.own)
+        .flat_map(|(id, own)| {
+            common
+                .iter()
+                .chain(own)
                 .map(move |suffix| format!("{id}{suffix}"))
         })
         .collect();

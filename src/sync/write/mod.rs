@@ -148,7 +148,7 @@ async fn deliver(
         );
         grown.extend((both.len() > before.len()).then(|| (built.ids[*row].as_str(), both)));
     }
-    generation.list(cluster, version, grown).await?;
+    generation.lists.write(cluster, version, grown).await?;
 
     let mut rejected: BTreeMap<usize, Rejection> = output.rejected.iter().cloned().collect();
     let (unfinished, cause) = apply(shared, target, &steps, version, &mut rejected).await?;
@@ -156,7 +156,8 @@ async fn deliver(
         .into_iter()
         .filter(|(row, _)| !unfinished.contains(row));
     generation
-        .list(
+        .lists
+        .write(
             cluster,
             version,
             shrunk

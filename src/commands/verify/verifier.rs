@@ -1,27 +1,27 @@
-//! Compares indices with the database, and changes nothing.
+//! Compares one output's documents with its index.
 //!
 //! While writes go on, a difference may only be a change on its way. So it counts only if it is
 //! still there, with the same row and the same copy, after the daemon has twice caught up.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use foldhash::fast::FixedState;
-use futures_util::TryStreamExt;
-use futures_util::stream::FuturesUnordered;
-use serde::Serialize;
+use futures_util::stream::try_unfold;
+use futures_util::{Stream, TryStreamExt};
 
+use super::Drift;
+use super::tally::Tally;
+use crate::plan::key;
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::reader::Reader;
-use crate::problem::Problem;
 use crate::search::fetch::{self, Copy, Scroll};
 use crate::search::{Cluster, state};
-use crate::sync::build::{Builder, MOST_KEYS, Remaining};
+use crate::sync::build::{Builder, Built, MOST_KEYS, Remaining};
 use crate::sync::compare::{Generation, Mode};
-use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::whole::{Pages, strays};
 use crate::sync::{Deployment, Error};
 
@@ -35,30 +35,33 @@ const DAEMON_PATIENCE: Duration = Duration::from_secs(20);
 /// A daemon further behind than this is waited for before the comparison starts.
 const NOTABLE_LAG_BYTES: u64 = 4 << 20;
 
-#[derive(Debug, Default, Serialize)]
-pub struct Drift {
-    pub index: String,
-    /// Rows of the root table.
-    pub checked: u64,
-    /// Rows that are listed as rejected, which is not drift.
-    pub rejected: u64,
-    pub missing: Finding,
-    pub extra: Finding,
-    pub different: Finding,
-    pub notes: Vec<String>,
+/// An id and its routing.
+type Place = (String, Option<String>);
+type Suspects = BTreeMap<Place, Suspect>;
+
+#[derive(Debug, PartialEq)]
+struct Suspect {
+    /// Absent if it was found by listing the index.
+    key: Option<String>,
+    /// A hash of the right document; absent if there should be none.
+    wanted: Option<u64>,
+    version: Option<u64>,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Finding {
-    pub count: u64,
-    pub examples: Vec<String>,
+pub struct Verifier<'a> {
+    pub deployment: &'a Deployment,
+    pub database: &'a str,
+    pub control: &'a Control,
+    pub reader: &'a Reader,
+    pub cluster: &'a Cluster,
+    pub builder: Builder,
+    pub output: usize,
+    pub generation: Generation,
+    /// Whether no other output writes to the same concrete index, so that any stray counts.
+    pub is_alone: bool,
 }
 
 impl Drift {
-    pub fn is_drifted(&self) -> bool {
-        self.missing.count + self.extra.count + self.different.count > 0
-    }
-
     fn count(&mut self, place: &Place, suspect: &Suspect) {
         let finding = match suspect {
             Suspect { wanted: None, .. } => &mut self.extra,
@@ -76,136 +79,20 @@ impl Drift {
     }
 }
 
-/// An id and its routing.
-type Place = (String, Option<String>);
-type Suspects = BTreeMap<Place, Suspect>;
-
-#[derive(Debug, PartialEq)]
-struct Suspect {
-    /// Absent if it was found by listing the index.
-    key: Option<String>,
-    /// A hash of the right document; absent if there should be none.
-    wanted: Option<u64>,
-    version: Option<u64>,
-}
-
-struct Verifier<'a> {
-    deployment: &'a Deployment,
-    database: &'a str,
-    control: &'a Control,
-    reader: &'a Reader,
-    cluster: &'a Cluster,
-    builder: Builder,
-    output: usize,
-    generation: Generation,
-    /// Whether no other output writes to the same concrete index, so that any stray counts.
-    is_alone: bool,
-}
-
-pub async fn verify(
-    deployment: &Deployment,
-    assignment: &Assignment,
-    indices: &[String],
-) -> Result<Vec<Drift>, Error> {
-    let (database, cluster) = (
-        assignment.database.as_str(),
-        &Cluster::connect(&deployment.client).await?,
-    );
-    let control = deployment.control(database).await?;
-    let survey = Survey::take(deployment, assignment, &control, Some(cluster)).await?;
-    let reader = &Reader::new(
-        &deployment.server,
-        database,
-        Arc::clone(&control),
-        deployment.settings.concurrency + 2,
-    );
-    let mut drifts = Vec::new();
-    for index in indices {
-        let mut drift = Drift {
-            index: index.clone(),
-            ..Drift::default()
-        };
-        let searched: Vec<_> = survey.standings[index]
-            .indices
-            .iter()
-            .filter(|found| found.is_searched_as(index))
-            .collect();
-
-        for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
-            let planned = &survey.plans[outline.entry];
-            let plan = planned
-                .plan
-                .clone()
-                .ok_or_else(|| Error::Problems(planned.problems.clone()))?;
-            let fitting = searched.iter().find(|found| {
-                found
-                    .label
-                    .as_ref()
-                    .is_some_and(|label| label.fingerprint == plan.fingerprints[outline.output])
-            });
-            let Some(found) = fitting.or(searched.first().filter(|_| searched.len() == 1)) else {
-                let problem = Problem::error(format!(
-                    "no index {index:?} has been built from this definition"
-                ))
-                .at(&plan.entry.place);
-                return Err(problem.fix("run `pg2search bootstrap`").into());
-            };
-            if fitting.is_none() && found.label.is_some() {
-                drift
-                    .notes
-                    .push("it was built from another definition, so it needs a rebuild".to_owned());
-            }
-            let name = if found.label.is_some() {
-                found.name.clone()
-            } else {
-                assignment.in_place_name(index, ordinal)
-            };
-            let generation =
-                Generation::open(cluster, &name, found, &plan.outputs()[outline.output]).await?;
-            let (builder, is_alone) = (
-                Builder::new(plan),
-                fitting.is_some() || assignment.is_sole_source(index),
-            );
-            Verifier {
-                deployment,
-                database,
-                control: &control,
-                reader,
-                cluster,
-                builder,
-                output: outline.output,
-                generation,
-                is_alone,
-            }
-            .run(&mut drift)
-            .await?;
-        }
-        drifts.push(drift);
-    }
-    Ok(drifts)
-}
-
 impl Verifier<'_> {
-    async fn run(&self, drift: &mut Drift) -> Result<(), Error> {
+    pub async fn run(&self, drift: &mut Drift) -> Result<(), Error> {
         if !self.generation.is_comparable() {
             drift.notes.push("a pipeline or the _source mapping alters its documents, so only their presence is compared".to_owned());
         }
         self.await_daemon(NOTABLE_LAG_BYTES).await?;
-        let findings = Mutex::new((Suspects::new(), &mut *drift));
-        let note = |found: Suspects| {
-            let (suspects, drift) = &mut *findings.lock().unwrap();
-            for (place, suspect) in found {
-                if suspects.len() < MOST_SUSPECTS {
-                    suspects.entry(place).or_insert(suspect);
-                } else if !suspects.contains_key(&place) {
-                    drift.count(&place, &suspect);
-                }
+        let (checked, mut suspects) = match self.tally().await? {
+            Some((rows, tally)) if tally.is_even() => (rows, Suspects::new()),
+            Some((_, tally)) => {
+                self.look_closely(&|id| tally.is_in_doubt(id), drift)
+                    .await?
             }
+            None => self.look_closely(&|_| true, drift).await?,
         };
-        // Side by side, since listing an index keeps only one of the engine's threads busy.
-        let (checked, ()) =
-            tokio::try_join!(self.go_through_rows(&note), self.go_through_index(&note))?;
-        let (mut suspects, _) = findings.into_inner().unwrap();
         drift.checked += checked;
         for _ in 0..SECOND_LOOKS {
             if !suspects.is_empty() && self.await_daemon(0).await? {
@@ -222,55 +109,123 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Gives the number of rows.
-    async fn go_through_rows(&self, note: &impl Fn(Suspects)) -> Result<u64, Error> {
-        let (mut pages, mut running) = (
-            Pages::of_roots(&self.builder.plan, None),
-            FuturesUnordered::new(),
-        );
-        let mut rows = 0;
-        while let Some(keys) = pages.next(self.reader).await? {
+    /// The number of rows, and what is left of their documents less the index's. Absent where the
+    /// index may hold large documents, as any that was not built from this plan may.
+    async fn tally(&self) -> Result<Option<(u64, Tally)>, Error> {
+        let built_from = self
+            .generation
+            .index
+            .label
+            .as_ref()
+            .map(|label| &label.fingerprint);
+        if built_from != Some(&self.builder.plan.fingerprints[self.output]) {
+            return Ok(None);
+        }
+        let (mut tally, compares) = (Tally::new(), self.generation.is_comparable());
+        let (mut rows, mut page_size) = (0, usize::MAX);
+        let build_all = |keys: Vec<String>| {
             rows += keys.len() as u64;
-            let mut keys = keys.into_iter();
-            while keys.len() > 0 || !running.is_empty() {
-                while keys.len() > 0 && running.len() < self.deployment.settings.concurrency {
-                    running.push(
-                        self.compare_rows(keys.by_ref().take(self.builder.batch_size()).collect()),
+            let parts = try_unfold(Remaining::new(keys), async |mut remaining| {
+                let built = self.build(&mut remaining).await?;
+                Ok::<_, Error>(built.map(|built| (built, remaining)))
+            });
+            Box::pin(parts)
+        };
+        let mut batches = Box::pin(
+            self.batches()
+                .map_ok(build_all)
+                .try_flatten_unordered(self.deployment.settings.concurrency),
+        );
+        while let Some(built) = batches.try_next().await? {
+            let output = &built.outputs[self.output];
+            for document in &output.documents {
+                let row_id = built.ids[document.row].as_str();
+                let (id, json) = (
+                    [row_id, &document.suffix].concat(),
+                    compares.then(|| output.json(document)),
+                );
+                tally.add_wanted(row_id, (&id, document.routing.as_deref(), json));
+            }
+            let Some(size) = tally.page_size() else {
+                return Ok(None);
+            };
+            page_size = size;
+        }
+        drop(batches);
+        self.cluster.refresh(&self.generation.index.name).await?;
+        Scroll::documents(self.cluster, &self.generation.index, page_size, compares)
+            .for_each_page(async |copies| {
+                for copy in &copies {
+                    let json = copy.source.as_ref().map(|json| json.get().as_bytes());
+                    tally.remove_held(
+                        strays::row_id(&self.generation, &copy.id),
+                        (&copy.id, copy.routing.as_deref(), json),
                     );
                 }
-                note(running.try_next().await?.unwrap_or_default());
+                Ok::<_, Error>(())
+            })
+            .await?;
+        Ok(Some((rows, tally)))
+    }
+
+    /// Compares the rows and documents whose row's id `is_in_doubt`. Gives the number of all rows.
+    async fn look_closely(
+        &self,
+        is_in_doubt: &dyn Fn(&str) -> bool,
+        drift: &mut Drift,
+    ) -> Result<(u64, Suspects), Error> {
+        let findings = Mutex::new((Suspects::new(), drift));
+        let note = |found: Suspects| {
+            let (suspects, drift) = &mut *findings.lock().unwrap();
+            for (place, suspect) in found {
+                if suspects.len() < MOST_SUSPECTS {
+                    suspects.entry(place).or_insert(suspect);
+                } else if !suspects.contains_key(&place) {
+                    drift.count(&place, &suspect);
+                }
             }
-        }
-        Ok(rows)
+        };
+        let mut rows = 0;
+        let through_rows = self.batches().try_for_each_concurrent(
+            self.deployment.settings.concurrency,
+            |mut keys| {
+                rows += keys.len() as u64;
+                keys.retain(|key| is_in_doubt(&key::id_of(key)));
+                async { self.compare_rows(keys).await.map(&note) }
+            },
+        );
+        let through_index = async {
+            if !self.is_alone && self.generation.is_ours() {
+                return Ok(());
+            }
+            self.cluster.refresh(&self.generation.index.name).await?;
+            Scroll::ids(self.cluster, &self.generation.index)
+                .for_each_page(async |mut copies| {
+                    copies.retain(|copy| is_in_doubt(strays::row_id(&self.generation, &copy.id)));
+                    self.find_strays(&copies).await.map(&note)
+                })
+                .await
+        };
+        // Side by side, since listing an index keeps only one of the engine's threads busy.
+        tokio::try_join!(through_rows, through_index)?;
+        Ok((rows, findings.into_inner().unwrap().0))
     }
 
-    async fn go_through_index(&self, note: &impl Fn(Suspects)) -> Result<(), Error> {
-        if !self.is_alone && self.generation.is_ours() {
-            return Ok(());
-        }
-        self.cluster.refresh(&self.generation.index.name).await?;
-        let mut scroll = Scroll::ids(self.cluster, &self.generation.index);
-        let mut page = scroll.next().await?;
-        while let Some(copies) = page {
-            let (found, next) = tokio::try_join!(self.find_strays(&copies), async {
-                Ok(scroll.next().await?)
-            })?;
-            note(found);
-            page = next;
-        }
-        Ok(())
+    fn batches(&self) -> impl Stream<Item = Result<Vec<String>, Error>> {
+        Pages::of_roots(&self.builder.plan, None)
+            .in_batches(self.reader, || self.builder.batch_size())
     }
 
-    async fn compare_rows(&self, keys: Vec<String>) -> Result<Suspects, Error> {
+    async fn build(&self, remaining: &mut Remaining) -> Result<Option<Built>, Error> {
         let wanted: Vec<bool> = (0..self.builder.plan.outputs().len())
             .map(|output| output == self.output)
             .collect();
+        self.builder.next(self.reader, remaining, &wanted).await
+    }
+
+    async fn compare_rows(&self, keys: Vec<String>) -> Result<Suspects, Error> {
         let (mut remaining, mut suspects) = (Remaining::new(keys), Suspects::new());
-        while let Some(built) = self
-            .builder
-            .next(self.reader, &mut remaining, &wanted)
-            .await?
-        {
+        while let Some(built) = self.build(&mut remaining).await? {
             let mut steps = self
                 .generation
                 .compare(
@@ -329,6 +284,9 @@ impl Verifier<'_> {
     }
 
     async fn find_strays(&self, copies: &[Copy]) -> Result<Suspects, Error> {
+        if copies.is_empty() {
+            return Ok(Suspects::new());
+        }
         let (strays, _) = strays::among(
             self.reader,
             self.cluster,

@@ -1,0 +1,107 @@
+//! Narrows a comparison down to the rows that may differ, in constant memory.
+//!
+//! The engine lists small documents several times faster than it finds them by id. So each right
+//! document's hash is added to its row's bucket, and each listed one's is taken away. Only the rows
+//! of buckets that are not back at zero need a closer look.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+
+const BUCKETS: usize = 1 << 19;
+const PAGE_BYTES: usize = 8 << 20;
+/// Where a page holds fewer documents, they are large enough to be fetched by id at little cost.
+const SMALLEST_PAGE: usize = 500;
+
+pub struct Tally {
+    hasher: RandomState,
+    sums: Vec<u64>,
+    /// How many documents there are of each size, by its bits.
+    sizes: [usize; usize::BITS as usize],
+}
+
+/// A document's id, its routing, and its JSON where that can be compared.
+pub type Entry<'a> = (&'a str, Option<&'a str>, Option<&'a [u8]>);
+
+impl Tally {
+    pub fn new() -> Tally {
+        Tally {
+            hasher: RandomState::default(),
+            sums: vec![0; BUCKETS],
+            sizes: [0; _],
+        }
+    }
+
+    fn bucket(&self, row_id: &str) -> usize {
+        self.hasher.hash_one(row_id) as usize % BUCKETS
+    }
+
+    pub fn add_wanted(&mut self, row_id: &str, entry: Entry) {
+        let size = entry.0.len() + entry.2.map_or(0, <[u8]>::len);
+        self.sizes[size.next_power_of_two().ilog2() as usize] += 1;
+        self.add(row_id, self.hasher.hash_one(entry));
+    }
+
+    pub fn remove_held(&mut self, row_id: &str, entry: Entry) {
+        self.add(row_id, self.hasher.hash_one(entry).wrapping_neg());
+    }
+
+    fn add(&mut self, row_id: &str, hash: u64) {
+        let bucket = self.bucket(row_id);
+        self.sums[bucket] = self.sums[bucket].wrapping_add(hash);
+    }
+
+    /// How many documents fit a page even if the largest lie together; absent if too few do.
+    pub fn page_size(&self) -> Option<usize> {
+        let (mut documents, mut room) = (0, PAGE_BYTES);
+        for (bits, count) in self.sizes.iter().enumerate().rev() {
+            if *count > room >> bits {
+                return Some(documents + (room >> bits)).filter(|size| *size >= SMALLEST_PAGE);
+            }
+            (documents, room) = (documents + count, room - (count << bits));
+        }
+        Some(usize::MAX)
+    }
+
+    pub fn is_in_doubt(&self, row_id: &str) -> bool {
+        self.sums[self.bucket(row_id)] != 0
+    }
+
+    pub fn is_even(&self) -> bool {
+        self.sums.iter().all(|sum| *sum == 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_id_routing_and_json_cancel_out() {
+        let wanted: Entry = ("1", None, Some(b"{}"));
+        let others: [Entry; 3] = [
+            ("1|1", None, Some(b"{}")),
+            ("1", Some("r"), Some(b"{}")),
+            ("1", None, Some(b"[]")),
+        ];
+        for held in others.into_iter().chain([wanted]) {
+            let mut tally = Tally::new();
+            tally.add_wanted("1", wanted);
+            tally.remove_held("1", held);
+            assert_eq!(tally.is_in_doubt("1"), held != wanted);
+            assert_eq!(tally.is_even(), held == wanted);
+        }
+    }
+
+    #[test]
+    fn a_page_is_sized_for_the_largest_documents() {
+        let (mut tally, json) = (Tally::new(), vec![b' '; 1_000_000]);
+        let mut page_after = |count: usize, size: usize| {
+            (0..count).for_each(|_| tally.add_wanted("1", ("1", None, Some(&json[..size]))));
+            tally.page_size()
+        };
+        assert_eq!(page_after(10_000, 1000), Some(8192));
+        assert_eq!(page_after(7, 1_000_000), Some(7 + 1024));
+        assert_eq!(page_after(1, 1_000_000), None);
+    }
+}
