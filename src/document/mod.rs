@@ -93,6 +93,11 @@ impl Wanted {
         }
     }
 
+    /// Whether every parent has a group, if so many groups were found.
+    pub fn is_met_by(&self, groups: usize) -> bool {
+        groups == self.values.len() && !self.slot_of_row.contains(&None)
+    }
+
     /// Renders the rows that were read for these values.
     pub fn gather(self, child: &Child, rows: &Rows, budget: &Budget) -> Result<Branch, OverBudget> {
         let unmatched = self.values.len();

@@ -30,6 +30,13 @@ impl Table {
             .push((start, cell.map_or(NULL, |_| self.bytes.len() as u32)));
     }
 
+    /// Appends the rows of a table of the same width.
+    pub fn append(&mut self, other: &Table) {
+        for at in 0..other.cells.len() {
+            self.push(other.cell(at / other.width, at % other.width));
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len().checked_div(self.width).unwrap_or(0)
     }

@@ -9,6 +9,7 @@ use super::{Hop, Watch};
 use crate::problem::{Place, Problem};
 
 const INVALID_DATETIME: &str = "22007";
+const UNDEFINED_FUNCTION: &str = "42883";
 
 pub struct Context<'a> {
     pub catalog: &'a Catalog,
@@ -190,27 +191,45 @@ impl<'a> Context<'a> {
         let is_used =
             |name: &&str| whole_row || mentions.names.iter().any(|mentioned| mentioned == name);
         used.extend(relation.column_names().filter(is_used).map(str::to_owned));
-        for name in mentions.functions {
-            match self.catalog.functions.get(&name) {
-                Some(overloads) => {
-                    if let Some(why) = expression::unstable_call(&name, overloads) {
-                        return self.refuse(unstable(why));
-                    }
-                }
-                None => {
-                    self.questions.functions.insert(name);
-                    self.is_waiting = true;
-                }
+        let of_the_row = mentions
+            .selected
+            .into_iter()
+            .filter(|name| whole_row && *name != relation.name && relation.column(name).is_none());
+        // Versions of the SQL that the server refuses, with that code, if it is unstable for that reason.
+        let mut trials: Vec<(String, &str, String)> = expression::without_clock_literals(sql)
+            .into_iter()
+            .map(|spoiled| (spoiled, INVALID_DATETIME, "reads the clock".to_owned()))
+            .collect();
+        for name in mentions.functions.into_iter().chain(of_the_row) {
+            let Some(overloads) = self.catalog.functions.get(&name) else {
+                self.questions.functions.insert(name);
+                self.is_waiting = true;
+                continue;
+            };
+            let (risky, safe): (Vec<_>, Vec<_>) = overloads
+                .iter()
+                .partition(|function| expression::is_unstable(&name, function));
+            let why = format!(
+                "calls {name}(), which is not IMMUTABLE and so can read the clock or other tables"
+            );
+            if !risky.is_empty() && !safe.iter().any(|function| function.built_in) {
+                return self.refuse(unstable(why));
+            }
+            if risky.iter().any(|function| !function.built_in)
+                && safe.iter().all(|function| function.built_in)
+            {
+                trials.push((
+                    expression::with_built_in(sql, &name),
+                    UNDEFINED_FUNCTION,
+                    why,
+                ));
             }
         }
-        let spoiled = expression::without_clock_literals(sql)
-            .and_then(|spoiled| self.ask(statement(&spoiled)));
+        trials.retain(|(version, code, _)| matches!(self.ask(statement(version)), Some(Err(refusal)) if refusal.code == *code));
         let types = self.probe(&statement(sql), relation, "this SQL", place)?;
-        match spoiled {
-            Some(Err(refusal)) if refusal.code == INVALID_DATETIME => {
-                self.refuse(unstable("reads the clock".to_owned()))
-            }
-            _ => Some(types),
+        match trials.pop() {
+            Some((_, _, why)) => self.refuse(unstable(why)),
+            None => Some(types),
         }
     }
 }

@@ -1,13 +1,20 @@
 //! Reads the schema author's SQL far enough to know which columns it uses, and to refuse SQL whose
 //! result can change while its row does not. The server judges everything else.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::catalog::Function;
+use super::tokens::{Token, outermost, tokens};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Mentions {
     /// Every identifier that is not called; some of them are columns.
     pub names: Vec<String>,
     pub functions: Vec<String>,
+    /// The names that follow a dot. One that is no column may be a function of the row.
+    pub selected: Vec<String>,
 }
 
 const SUBQUERY_WORDS: [&str; 2] = ["select", "table"];
@@ -18,7 +25,9 @@ const CLOCK_WORDS: [&str; 5] = [
     "localtime",
     "localtimestamp",
 ];
-const CLOCK_LITERALS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
+static CLOCK_LITERALS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)\b(now|today|tomorrow|yesterday)\b").expect("the pattern is valid")
+});
 /// Built-in functions that count as stable although they read the clock, settings or tables.
 const OUTSIDE_READERS: [&str; 4] = [
     "now",
@@ -28,15 +37,6 @@ const OUTSIDE_READERS: [&str; 4] = [
 ];
 
 #[derive(Debug, PartialEq)]
-enum Token {
-    /// Unquoted, in lower case.
-    Word(String),
-    Quoted(String),
-    Literal(String),
-    Symbol(char),
-}
-
-#[derive(Debug, PartialEq)]
 pub enum Objection {
     Malformed(&'static str),
     /// What the SQL depends on besides its row.
@@ -44,7 +44,7 @@ pub enum Objection {
 }
 
 pub fn read(sql: &str) -> Result<Mentions, Objection> {
-    let tokens = tokens(sql).map_err(Objection::Malformed)?;
+    let (tokens, _) = tokens(sql).map_err(Objection::Malformed)?;
     let clock = |what: &str| Err(Objection::Unstable(format!("reads the clock ({what})")));
     let (mut mentions, mut depth) = (Mentions::default(), 0usize);
     for (at, token) in tokens.iter().enumerate() {
@@ -76,8 +76,13 @@ pub fn read(sql: &str) -> Result<Mentions, Objection> {
             Token::Word(name) | Token::Quoted(name) if is_called => {
                 mentions.functions.push(name.clone())
             }
-            Token::Word(name) | Token::Quoted(name) => mentions.names.push(name.clone()),
-            Token::Literal(_) | Token::Symbol(_) => {}
+            Token::Word(name) | Token::Quoted(name) => {
+                mentions.names.push(name.clone());
+                mentions
+                    .selected
+                    .extend((before == Some(&Token::Symbol('.'))).then(|| name.clone()));
+            }
+            Token::Literal | Token::Symbol(_) => {}
         }
     }
     match depth {
@@ -87,136 +92,101 @@ pub fn read(sql: &str) -> Result<Mentions, Objection> {
     }
 }
 
-fn is_clock_literal(text: &str) -> bool {
-    text.split_whitespace().any(|word| {
-        CLOCK_LITERALS
+/// The SQL once for each word such as `today` in a literal, with that word spoiled. The server calls
+/// such a version a bad time exactly when it would have read the word as a time.
+pub fn without_clock_literals(sql: &str) -> Vec<String> {
+    let (tokens, spans) = tokens(sql).unwrap_or_default();
+    let is_quoted = |at: usize| {
+        tokens
             .iter()
-            .any(|clock| word.eq_ignore_ascii_case(clock))
-    })
+            .zip(&spans)
+            .any(|(token, span)| *token == Token::Literal && span.contains(&at))
+    };
+    CLOCK_LITERALS
+        .find_iter(sql)
+        .filter(|word| is_quoted(word.start()))
+        .map(|word| [&sql[..word.start()], "never", &sql[word.end()..]].concat())
+        .collect()
 }
 
-/// The SQL with words such as `'today'` spoiled, if it has any. The server calls that version a
-/// bad time exactly when it would have read one of them as a time.
-pub fn without_clock_literals(sql: &str) -> Option<String> {
-    let mut spoiled = sql.to_owned();
-    for token in tokens(sql).ok()? {
-        if let Token::Literal(text) = token
-            && is_clock_literal(&text)
-        {
-            spoiled = spoiled.replace(&format!("'{text}'"), "'not a time'");
-        }
+/// The SQL with its calls of `name` held to the built-in functions of that name. The server refuses
+/// that version if a call means another function.
+pub fn with_built_in(sql: &str, name: &str) -> String {
+    let (tokens, spans) = tokens(sql).unwrap_or_default();
+    let mut held = sql.to_owned();
+    let found: Vec<usize> = calls(&tokens)
+        .filter(|at| tokens[*at].name() == Some(name))
+        .collect();
+    for at in found.into_iter().rev() {
+        let is_qualified = at > 1 && tokens[at - 1] == Token::Symbol('.');
+        let start = spans[if is_qualified { at - 2 } else { at }].start;
+        held.replace_range(start..spans[at].start, "pg_catalog.");
     }
-    (spoiled != sql).then_some(spoiled)
+    held
 }
 
-/// Why calling `name`, which may be any of `overloads`, can give another result for the same row.
-pub fn unstable_call(name: &str, overloads: &[Function]) -> Option<String> {
-    let reads_outside = OUTSIDE_READERS.contains(&name) || name.contains("_to_xml");
-    let is_unstable = |function: &Function| match function.volatility {
+/// Whether `function`, which is called `name`, can give another result for the same row.
+pub fn is_unstable(name: &str, function: &Function) -> bool {
+    match function.volatility {
         'i' => false,
         // The other stable built-ins depend only on session settings, which we fix.
-        's' => !function.built_in || reads_outside,
+        's' => !function.built_in || OUTSIDE_READERS.contains(&name) || name.contains("_to_xml"),
         _ => true,
-    };
-    let has_safe_built_in = overloads
-        .iter()
-        .any(|function| function.built_in && !is_unstable(function));
-    (!has_safe_built_in && overloads.iter().any(is_unstable)).then(|| {
-        format!("calls {name}(), which is not IMMUTABLE and so can read the clock or other tables")
-    })
+    }
 }
 
 fn has_several_arguments(from_parenthesis: &[Token]) -> bool {
-    let mut depth = 0;
-    for token in from_parenthesis {
-        match token {
-            Token::Symbol('(') => depth += 1,
-            Token::Symbol(')') if depth == 1 => return false,
-            Token::Symbol(')') => depth -= 1,
-            Token::Symbol(',') if depth == 1 => return true,
-            _ => {}
-        }
-    }
-    false
+    let inside = &from_parenthesis[1..];
+    outermost(inside).any(|at| inside[at] == Token::Symbol(','))
 }
 
-fn tokens(sql: &str) -> Result<Vec<Token>, &'static str> {
-    let is_word = |letter: char| letter.is_alphanumeric() || letter == '_' || !letter.is_ascii();
-    let (mut found, mut rest) = (Vec::new(), sql.trim_start());
-    while let Some(first) = rest.chars().next() {
-        let (token, after) = if rest.starts_with("--") {
-            (None, rest.find(['\n', '\r']).map_or("", |end| &rest[end..]))
-        } else if rest.starts_with("/*") {
-            (None, after_comment(rest).ok_or("leaves a comment open")?)
-        } else if rest.starts_with(['\'', '"']) || rest.starts_with("e'") || rest.starts_with("E'")
+/// The items of a list, such as an `ORDER BY`'s.
+pub fn items(sql: &str) -> Vec<&str> {
+    let (tokens, spans) = tokens(sql).unwrap_or_default();
+    let (mut items, mut start) = (Vec::new(), 0);
+    for at in outermost(&tokens).filter(|at| tokens[*at] == Token::Symbol(',')) {
+        items.push(&sql[start..spans[at].start]);
+        start = spans[at].end;
+    }
+    items.push(&sql[start..]);
+    items
+}
+
+/// The SQL with `order` breaking every tie in its calls of `aggregates`, if it has any.
+pub fn with_ordered_calls(sql: &str, aggregates: &[&str], order: &str) -> Option<String> {
+    let (tokens, spans) = tokens(sql).ok()?;
+    let mut additions = Vec::new();
+    for call in calls(&tokens).filter(|at| {
+        aggregates
+            .iter()
+            .any(|name| tokens[*at].name() == Some(name))
+    }) {
+        let (inside, spans) = (&tokens[call + 2..], &spans[call + 2..]);
+        let is_ordered = outermost(inside).any(|at| inside[at].is_word("order"));
+        // DISTINCT sorts by the value, and allows no other order.
+        if let Some(last) = outermost(inside)
+            .last()
+            .filter(|_| !inside[0].is_word("distinct"))
         {
-            let escapes = first.is_alphabetic();
-            let (text, after) =
-                quoted(&rest[usize::from(escapes)..], escapes).ok_or("leaves a quote open")?;
-            (
-                Some(if first == '"' {
-                    Token::Quoted(text)
-                } else {
-                    Token::Literal(text)
-                }),
-                after,
-            )
-        } else if let Some(tag) = dollar_tag(rest) {
-            let (text, after) = rest[tag.len()..]
-                .split_once(tag)
-                .ok_or("leaves a dollar quote open")?;
-            (Some(Token::Literal(text.to_owned())), after)
-        } else if is_word(first) {
-            let (word, after) = rest.split_at(
-                rest.find(|letter| !is_word(letter) && letter != '$')
-                    .unwrap_or(rest.len()),
-            );
-            (Some(Token::Word(word.to_ascii_lowercase())), after)
-        } else {
-            (Some(Token::Symbol(first)), &rest[first.len_utf8()..])
-        };
-        found.extend(token);
-        rest = after.trim_start();
-    }
-    Ok(found)
-}
-
-fn after_comment(mut rest: &str) -> Option<&str> {
-    let mut depth = 0;
-    loop {
-        let change = i32::from(rest.starts_with("/*")) - i32::from(rest.starts_with("*/"));
-        depth += change;
-        rest = &rest[if change == 0 {
-            rest.chars().next()?.len_utf8()
-        } else {
-            2
-        }..];
-        if depth == 0 {
-            return Some(rest);
+            additions.push((
+                spans[last].end,
+                if is_ordered { ", " } else { " ORDER BY " },
+            ));
         }
     }
-}
-
-fn quoted(from_quote: &str, escapes: bool) -> Option<(String, &str)> {
-    let mut letters = from_quote.chars();
-    let (quote, mut text) = (letters.next()?, String::new());
-    loop {
-        match letters.next()? {
-            '\\' if escapes => text.push(letters.next()?),
-            letter if letter != quote => text.push(letter),
-            _ if letters.as_str().starts_with(quote) => text.push(letters.next()?),
-            _ => return Some((text, letters.as_str())),
-        }
+    additions.sort_unstable();
+    let mut ordered = sql.to_owned();
+    for (at, joint) in additions.iter().rev() {
+        ordered.insert_str(*at, &format!("{joint}{order}"));
     }
+    (!additions.is_empty()).then_some(ordered)
 }
 
-fn dollar_tag(rest: &str) -> Option<&str> {
-    let name = &rest.strip_prefix('$')?[..rest[1..].find('$')?];
-    let is_name = name
-        .chars()
-        .all(|letter| letter.is_alphanumeric() || letter == '_')
-        && !name.starts_with(|letter: char| letter.is_ascii_digit());
-    is_name.then(|| &rest[..name.len() + 2])
+/// The positions of the names that are called.
+fn calls(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    (1..tokens.len())
+        .filter(|at| tokens[*at] == Token::Symbol('(') && tokens[at - 1].name().is_some())
+        .map(|at| at - 1)
 }
 
 #[cfg(test)]
@@ -228,6 +198,28 @@ mod tests {
         let found = read("round(Price * \"Tax \"\"rate\") /* a /* b */ ; */ || 'select (' || $x$;$x$ || E'\\';' -- (").unwrap();
         assert_eq!(found.names, ["price", "Tax \"rate"]);
         assert_eq!(found.functions, ["round"]);
+    }
+
+    #[test]
+    fn a_list_is_parted_only_at_its_own_commas() {
+        assert_eq!(
+            items("f(a, b) DESC,ARRAY[1, 2], ','"),
+            ["f(a, b) DESC", "ARRAY[1, 2]", " ','"]
+        );
+    }
+
+    #[test]
+    fn an_order_goes_last_in_each_call() {
+        let ordered = |sql| with_ordered_calls(sql, &["array_agg", "string_agg"], "k");
+        assert_eq!(
+            ordered("String_Agg(f(a), ')' -- x\n) || (array_agg(b[1] ORDER BY c DESC))[1]")
+                .unwrap(),
+            "String_Agg(f(a), ')' ORDER BY k -- x\n) || (array_agg(b[1] ORDER BY c DESC, k))[1]"
+        );
+        assert_eq!(
+            ordered("array_agg(DISTINCT a) || max(b) || array_agg()"),
+            None
+        );
     }
 
     #[test]

@@ -4,15 +4,36 @@ use std::collections::BTreeSet;
 
 use postgres_protocol::escape::escape_identifier;
 
-use super::catalog::{Column, Relation};
+use super::catalog::{Column, Oid, Relation};
 use super::context::Context;
 use super::key::KeyColumn;
 use super::sql::{Rows, enclosed};
 use super::types::{self, Selected};
-use super::{ColumnField, KeyCell, json_path};
+use super::{ColumnField, KeyCell, expression, json_path};
 use crate::problem::{Place, Problem};
 use crate::schema;
 use crate::transform::Field;
+
+const COLLECTING: [&str; 7] = [
+    "array_agg",
+    "string_agg",
+    "json_agg",
+    "jsonb_agg",
+    "json_object_agg",
+    "jsonb_object_agg",
+    "xmlagg",
+];
+/// Over floats, their last digits depend on the order.
+const ROUNDING: [&str; 8] = [
+    "sum",
+    "avg",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "variance",
+    "var_pop",
+    "var_samp",
+];
 
 /// A node's select list. The first cell is the row's slot.
 #[derive(Default)]
@@ -90,17 +111,7 @@ impl Selection {
         }
         for (name, sql) in &node.aggregate {
             let place = node.place.key("aggregate").key(name);
-            let statement = |sql: &str| {
-                format!(
-                    "SELECT {} FROM {} GROUP BY ()",
-                    enclosed(sql),
-                    relation.sql()
-                )
-            };
-            let types = context.user_sql(sql, &statement, relation, &mut self.used, &place);
-            let selected = types
-                .and_then(<[_]>::first)
-                .map(|oid| types::select(context.catalog, &enclosed(sql), *oid, None));
+            let selected = aggregate(context, node, sql, relation, &mut self.used, &place);
             resolved.push((selected.map(|selected| (name.clone(), selected)), place));
         }
         let is_whole = resolved.iter().all(|(field, _)| field.is_some());
@@ -132,6 +143,50 @@ impl Selection {
         }
         is_whole.then_some(())
     }
+}
+
+/// Rows reach an aggregate in no fixed order, so one that shows their order is given the key's.
+fn aggregate<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    sql: &str,
+    relation: &'a Relation,
+    used: &mut BTreeSet<String>,
+    place: &Place,
+) -> Option<Selected> {
+    let table = relation.sql();
+    let statement = |sql: &str| format!("SELECT {} FROM {table} GROUP BY ()", enclosed(sql));
+    let types = context.user_sql(sql, &statement, relation, used, place)?;
+    let oid = only_value(context, types, place)?;
+    let is_float = matches!(
+        context.catalog.base_type(oid).name.as_str(),
+        "float4" | "float8"
+    );
+    let sensitive = [&COLLECTING[..], if is_float { &ROUNDING } else { &[] }].concat();
+    let key = relation
+        .primary_key()
+        .map_or(&node.primary_key, |key| &key.columns);
+    let order: Vec<String> = match &key[..] {
+        [] => vec![format!("ROW({table}.*)::text")],
+        key => key
+            .iter()
+            .map(|name| format!("{table}.{}", escape_identifier(name)))
+            .collect(),
+    };
+    let ordered = expression::with_ordered_calls(sql, &sensitive, &order.join(", "));
+    let is_used = |name: &String| ordered.is_some() && (key.is_empty() || key.contains(name));
+    used.extend(relation.column_names().map(str::to_owned).filter(is_used));
+    let sql = enclosed(ordered.as_deref().unwrap_or(sql));
+    Some(types::select(context.catalog, &sql, oid, None))
+}
+
+fn only_value(context: &mut Context, types: &[Oid], place: &Place) -> Option<Oid> {
+    if types.len() > 1 {
+        let problem = Problem::error(format!("this SQL gives {} columns", types.len())).at(place);
+        return context
+            .refuse(problem.fix("write one expression; to_jsonb() makes one value of a row"));
+    }
+    types.first().copied()
 }
 
 fn field<'a>(
@@ -184,8 +239,6 @@ fn field<'a>(
             (path.field, sql, types)
         }
     };
-    Some((
-        name,
-        types::select(context.catalog, &sql, *types.first()?, None),
-    ))
+    let oid = only_value(context, types, place)?;
+    Some((name, types::select(context.catalog, &sql, oid, None)))
 }

@@ -13,6 +13,7 @@ pub mod key;
 mod node;
 pub mod publishing;
 pub mod sql;
+mod tokens;
 mod trace;
 pub mod types;
 mod view;
@@ -231,6 +232,12 @@ impl Plan {
     pub fn statements(&self) -> Vec<(String, &str)> {
         fn collect<'a>(node: &'a Node, path: String, found: &mut Vec<(String, &'a str)>) {
             found.push((path.clone(), &node.query.sql));
+            found.extend(
+                node.query
+                    .of_no_rows
+                    .as_deref()
+                    .map(|sql| (format!("{path}, for a parent without rows"), sql)),
+            );
             for child in &node.children {
                 collect(&child.node, format!("{path}.{}", child.label), found);
             }

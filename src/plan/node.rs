@@ -9,7 +9,7 @@ use super::join::{self, Join};
 use super::key::KeyColumn;
 use super::sql::{Lookup, Query, Rows, enclosed};
 use super::trace::{self, Traced};
-use super::{Child, Gather, KeyCell, Node};
+use super::{Child, Gather, KeyCell, Node, expression};
 use crate::problem::Problem;
 use crate::schema::{self, Cardinality, Variant};
 use crate::transform::{Field, NodeInput, Steps};
@@ -243,6 +243,26 @@ fn query<'a>(
         format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}")
     });
     let key = row_key(context, node, relation).filter(|_| is_sound)?;
+    let is_own = |name: &String| *name == relation.name || relation.column(name).is_some();
+    let is_constant = |item: &&str| {
+        expression::read(item).is_ok_and(|mentions| !mentions.names.iter().any(is_own))
+    };
+    if let Some(item) = node
+        .order_by
+        .iter()
+        .flat_map(|sql| expression::items(sql))
+        .find(is_constant)
+    {
+        let problem = Problem::error(format!(
+            "{:?} names no column of {relation}, so it orders nothing",
+            item.trim()
+        ));
+        return context.refuse(
+            problem
+                .at(&node.place.key("order_by"))
+                .fix("write a column's name, not its position, and not in single quotes"),
+        );
+    }
     if position.gather == Gather::Aggregate {
         return Some(position.rows.aggregate(&table, &selection.cells));
     }

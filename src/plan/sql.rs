@@ -176,19 +176,19 @@ impl Rows {
         Query {
             sql,
             input: self.input.clone(),
+            of_no_rows: None,
         }
     }
 
-    /// A row for each slot, and one with a null slot that holds the aggregates of no rows.
+    /// A row for each slot that has any.
     pub fn aggregate(&self, table: &str, cells: &[String]) -> Query {
-        let sql = format!(
-            "{} GROUP BY 1 UNION ALL SELECT NULL, {} FROM {table} WHERE false",
-            self.select(&Rows::outputs(cells)),
-            cells[1..].join(", ")
-        );
         Query {
-            sql,
+            sql: format!("{} GROUP BY 1", self.select(&Rows::outputs(cells))),
             input: self.input.clone(),
+            of_no_rows: Some(format!(
+                "SELECT NULL, {} FROM {table} WHERE false GROUP BY ()",
+                cells[1..].join(", ")
+            )),
         }
     }
 
@@ -206,6 +206,9 @@ impl Rows {
 pub struct Query {
     pub sql: String,
     pub input: Input,
+    /// The aggregates of no rows, under a null slot. It runs only for a parent that needs it,
+    /// because it may fail, as by dividing by `count(*)`.
+    pub of_no_rows: Option<String>,
 }
 
 /// Finds the values of some columns, a page at a time. The page's size is appended as a `LIMIT`.

@@ -20,9 +20,8 @@ const PLAIN_QUERY: [&str; 7] = [
 
 /// The functions of a view that can read tables or the clock.
 fn unstable_calls(view: &Relation) -> impl Iterator<Item = &Function> {
-    let is_unstable = |(name, function): &(&String, &Function)| {
-        expression::unstable_call(name, std::slice::from_ref(function)).is_some()
-    };
+    let is_unstable =
+        |(name, function): &(&String, &Function)| expression::is_unstable(name, function);
     view.calls
         .iter()
         .flatten()

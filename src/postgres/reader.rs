@@ -380,7 +380,13 @@ fn read_node<'a>(
                 .filter(|_| !parents.is_empty())
                 .map(|child| async move {
                     let wanted = Wanted::new(parents, &child.join);
-                    let rows = read_node(session, &child.node, &wanted.values, budget).await?;
+                    let mut rows = read_node(session, &child.node, &wanted.values, budget).await?;
+                    if let Some(sql) = &child.node.query.of_no_rows
+                        && !wanted.is_met_by(rows.table.len())
+                    {
+                        let empty = fetch(session, sql, &[], None, budget).await?;
+                        rows.table.append(&empty);
+                    }
                     Ok::<_, ReadError>(wanted.gather(child, &rows, budget)?)
                 });
         // The first failure is the cause; statements after it only find the transaction aborted.

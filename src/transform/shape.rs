@@ -107,6 +107,12 @@ fn template(json: &Json, source: &Field, place: &Place, context: &mut Context) -
             let members = keys.iter().map(|(key, value)| {
                 let (template, field) = template(value, source, &place.key(key), context);
                 let name = unescaped(key);
+                if name != key && !name.starts_with("$$") && keys.contains_key(name) {
+                    let problem = Problem::error(format!(
+                        "{key:?} and {name:?} both make the field {name:?}"
+                    ));
+                    context.report(problem.fix("remove one"), &place.key(key));
+                }
                 ((name.to_owned(), template), or_unknown(field).named(name))
             });
             let (members, fields) = members.unzip();

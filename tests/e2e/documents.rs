@@ -242,6 +242,6 @@ cases! {
     relationships self_references through_tables names_and_schemas several_databases
     key_types troubled_ids column_types special_values extension_types dynamic_fields json_paths
     transforms mappings views routing pipelines plugins
-    sql_on_nodes array_joins failing_sql
+    sql_on_nodes aggregates array_joins failing_sql
     refused_sql refused_schemas
 }

@@ -182,7 +182,7 @@ impl<'t> Records<'t> {
                 None if self.line().is_empty() => return Ok(()),
                 None => {
                     return Err(self.failure(
-                        "text follows a closing quote; double a quote inside a cell, or set quoted:0",
+                        "text follows a closing quote; set the delimiter option, double a quote inside a cell, or set quoted:0",
                     ));
                 }
             }
@@ -226,9 +226,7 @@ impl<'t> Records<'t> {
     }
 
     fn failure(&self, cause: &str) -> Failure {
-        let before = &self.text[..self.mark];
-        let breaks = before.matches(BREAKS).count() - before.matches("\r\n").count();
-        Failure::on_line(breaks + 1, cause)
+        Failure::after(&self.text[..self.mark], cause)
     }
 }
 

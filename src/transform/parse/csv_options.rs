@@ -102,6 +102,17 @@ impl CsvOptions {
                 ));
             }
             "delimiter" if value.eq_ignore_ascii_case("tab") => self.delimiters = vec!['\t'],
+            // Each letter of a word such as `comma` would part cells.
+            "delimiter"
+                if value
+                    .as_bytes()
+                    .windows(3)
+                    .any(|run| run.iter().all(u8::is_ascii_alphabetic)) =>
+            {
+                return Err(wrong(
+                    "the character itself, and a space before the next option",
+                ));
+            }
             "delimiter" => self.delimiters = value.replace(r"\t", "\t").chars().collect(),
             "quoted" => {
                 self.quote = match (switch, value.parse::<char>()) {

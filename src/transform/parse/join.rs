@@ -29,9 +29,10 @@ pub trait Tree<'t> {
 /// Compiles each path of a join. `parse` is also told whether the path follows another.
 pub fn paths<P>(
     text: &str,
+    has_escapes: bool,
     parse: impl Fn(&str, bool) -> Result<P, Problem>,
 ) -> Result<Vec<P>, Vec<Problem>> {
-    let parts = split(text);
+    let parts = split(text, has_escapes);
     if parts.len() > MOST_PATHS || parts.contains(&"") {
         let problem = Problem::error(format!(
             "a join takes 1 to {MOST_PATHS} paths, none of them empty"
@@ -53,13 +54,13 @@ pub fn paths<P>(
 }
 
 /// Inside brackets or quotes, `||` belongs to the path.
-fn split(text: &str) -> Vec<&str> {
+fn split(text: &str, has_escapes: bool) -> Vec<&str> {
     let (mut parts, mut start) = (Vec::new(), 0);
     let (mut depth, mut quote) = (0_usize, None);
     let mut characters = text.char_indices().peekable();
     while let Some((at, character)) = characters.next() {
         match (quote, character) {
-            (Some(_), '\\') => drop(characters.next()),
+            (Some(_), '\\') if has_escapes => drop(characters.next()),
             (Some(open), _) => quote = (character != open).then_some(open),
             (None, '"' | '\'') => quote = Some(character),
             (None, '[' | '(') => depth += 1,

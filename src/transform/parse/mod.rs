@@ -195,9 +195,9 @@ fn reader(options: &Options, place: &Place, context: &mut Context) -> Option<Rea
     let path = path.filter(|path| !path.trim().is_empty());
     let reader = match options.format {
         Format::Json => {
-            join::paths(path.unwrap_or("$"), |path, _| json::path(path)).map(Reader::Json)
+            join::paths(path.unwrap_or("$"), true, |path, _| json::path(path)).map(Reader::Json)
         }
-        Format::Xml => join::paths(path.unwrap_or("/*"), XPath::parse).map(Reader::Xml),
+        Format::Xml => join::paths(path.unwrap_or("/*"), false, XPath::parse).map(Reader::Xml),
         Format::Csv => CsvOptions::parse(csv.unwrap_or_default()).map(Reader::Csv),
     };
     let report = |problems: Vec<Problem>| {

@@ -26,8 +26,10 @@ impl Failure {
         }
     }
 
-    pub fn on_line(line: usize, cause: impl Display) -> Failure {
-        Failure::plain(format!("line {line}: {cause}"))
+    /// On the line where the text `before` it ends. Lines end in LF, CRLF or CR.
+    pub fn after(before: &str, cause: impl Display) -> Failure {
+        let breaks = before.matches(['\r', '\n']).count() - before.matches("\r\n").count();
+        Failure::plain(format!("line {}: {cause}", breaks + 1))
     }
 }
 

@@ -155,6 +155,29 @@ fn xml_as_people_save_it() {
 }
 
 #[test]
+fn a_backslash_is_plain_text_in_xpath() {
+    let text = r"<d><o p='C:\'><l n='1'/></o></d>";
+    gives(
+        "xml",
+        r#"//o[@p="C:\"] || l"#,
+        text,
+        json!([{"p": "C:\\", "n": "1"}]),
+    );
+}
+
+#[test]
+fn xml_lines_are_counted_however_they_end() {
+    for end in ["\n", "\r\n", "\r"] {
+        refuses(
+            "xml",
+            "",
+            &["", "<é>", "<b></c>", "</é>"].join(end),
+            "line 3",
+        );
+    }
+}
+
+#[test]
 fn external_entities_are_not_loaded() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "text").unwrap();
@@ -262,6 +285,15 @@ fn content_past_a_limit_is_refused() {
         &("<a>".repeat(100_000) + &"</a>".repeat(100_000)),
         "100 levels",
     );
+    let attributes = |count: usize| String::from_iter((0..count).map(|at| format!(" a{at}='>\"'")));
+    refuses(
+        "xml",
+        "",
+        &format!("<a>\n<b{}/></a>", attributes(1001)),
+        "line 2: an element has more than 1000 attributes",
+    );
+    let (most, more) = (attributes(1000), attributes(2000));
+    assert!(parse("xml", "", &format!("<a{most}>{more}<!--{more}--></a>")).is_ok());
     let (entity, uses) = ("x".repeat(10_000), "&e;".repeat(10_000));
     refuses(
         "xml",
@@ -296,6 +328,18 @@ fn mistakes_are_found_before_any_content() {
             json!("header:1"),
             "csv",
             "did you mean \"headers\"",
+        ),
+        (
+            "options",
+            json!("delimiter:comma"),
+            "csv",
+            "the character itself",
+        ),
+        (
+            "options",
+            json!("delimiter:;,trim:1"),
+            "csv",
+            "a space before",
         ),
         ("options", json!("trim:2"), "csv", "0 or 1"),
         ("options", json!("trim"), "csv", "key:value"),

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use memchr::memmem;
-use roxmltree::{Document, Error, Node, ParsingOptions};
+use roxmltree::{Document, Error, Node, ParsingOptions, TextPos};
 
 use super::join::{self, Tree};
 use super::rows::{Failure, MOST_BYTES_IN, MOST_LEVELS, Rows, too_deep};
@@ -15,45 +15,78 @@ use crate::json::{Object, Value};
 
 const MOST_NODES: u32 = 2_000_000;
 const MOST_ENTITIES: usize = 1000;
+const MOST_ATTRIBUTES: usize = 1000;
 const NIL: (&str, &str) = ("http://www.w3.org/2001/XMLSchema-instance", "nil");
 
 pub fn read(content: &str, paths: &[XPath], rows: &mut Rows) -> Result<(), Failure> {
     // XML allows no space before its declaration, but pasted text often has some.
     let text = content.trim_ascii_start();
-    let line_at = |byte: usize| {
-        content[..content.len() - text.len() + byte]
-            .matches('\n')
-            .count()
+    let failure_at = |byte: usize, cause: &str| {
+        Failure::after(&content[..content.len() - text.len() + byte], cause)
     };
     check_entities(text)?;
+    if let Some(byte) = first_crowded_tag(text) {
+        return Err(failure_at(
+            byte,
+            &format!("an element has more than {MOST_ATTRIBUTES} attributes"),
+        ));
+    }
     let options = ParsingOptions {
         allow_dtd: true,
         nodes_limit: MOST_NODES,
         ..ParsingOptions::default()
     };
     let document = Document::parse_with_options(text, options).map_err(|error| {
-        let line = match error {
+        let byte = match error {
             Error::NodesLimitReached => {
                 return Failure::plain(format!("it has more than {MOST_NODES} nodes"));
             }
-            Error::UnclosedRootNode | Error::UnexpectedEndOfStream => {
-                line_at(text.trim_end().len()) + 1
-            }
-            _ => line_at(0) + error.pos().row as usize,
+            Error::UnclosedRootNode | Error::UnexpectedEndOfStream => text.trim_end().len(),
+            _ => offset(text, error.pos()),
         };
         Failure {
             quoting: Some(error.to_string()),
-            ..Failure::on_line(line, "it is not well-formed")
+            ..failure_at(byte, "it is not well-formed")
         }
     })?;
     if let Some(node) = first_too_deep(&document) {
-        return Err(Failure::on_line(
-            line_at(node.range().start) + 1,
-            too_deep(),
-        ));
+        return Err(failure_at(node.range().start, &too_deep()));
     }
     let walk = &Walk::new(&document);
     join::read(&Xml { paths, walk }, &walk.root(), rows)
+}
+
+fn offset(text: &str, position: TextPos) -> usize {
+    let lines = text.split_inclusive('\n').take(position.row as usize - 1);
+    let start: usize = lines.map(str::len).sum();
+    let column = text[start..].char_indices().nth(position.col as usize - 1);
+    column.map_or(text.len(), |(at, _)| start + at)
+}
+
+/// roxmltree compares each attribute of an element with all before it.
+fn first_crowded_tag(text: &str) -> Option<usize> {
+    let is_crowded = |tag: &[u8]| {
+        let (mut values, mut open) = (0, None);
+        for byte in tag {
+            match (open, byte) {
+                (None, b'>') => break,
+                (None, b'"' | b'\'') => (values, open) = (values + 1, Some(byte)),
+                (Some(quote), _) if quote == byte => open = None,
+                _ => {}
+            }
+        }
+        values > MOST_ATTRIBUTES && !tag.starts_with(b"<!") && !tag.starts_with(b"<?")
+    };
+    let text = text.as_bytes();
+    if memchr::memchr_iter(b'=', text).count() <= MOST_ATTRIBUTES {
+        return None;
+    }
+    // No tag holds a `<`.
+    let starts = memchr::memchr_iter(b'<', text);
+    let tags = starts.clone().zip(starts.skip(1).chain([text.len()]));
+    tags.filter(|(start, end)| end - start > MOST_ATTRIBUTES)
+        .find(|(start, end)| is_crowded(&text[*start..*end]))
+        .map(|(start, _)| start)
 }
 
 /// roxmltree bounds how far entities nest, but not a long one that is used many times.

@@ -1,7 +1,10 @@
 //! Runs paths and filters on a document.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ptr;
+
+use regex::Regex;
 
 use super::{Condition, Filter, Operand, Path, Pattern, Query, Segment, Selector, compare, lower};
 use crate::json::{MAX_DEPTH, Peek, Value};
@@ -9,12 +12,15 @@ use crate::transform::Rejection;
 
 const MOST_VISITS: usize = 2_000_000;
 const MOST_COPIED_MEGABYTES: usize = 256;
+const MOST_PATTERNS: usize = 200;
 
 /// What one step's paths have cost in one document, as `..` and `$each` can multiply both.
 #[derive(Default)]
 pub struct Budget {
     visits: Cell<usize>,
     bytes: Cell<usize>,
+    /// Those found in the document, with whether each must match whole. An invalid one has no regex.
+    patterns: RefCell<Vec<(String, bool, Option<Regex>)>>,
 }
 
 impl Budget {
@@ -37,6 +43,28 @@ impl Budget {
         }
         Ok(value.into_owned())
     }
+
+    fn is_match(&self, pattern: &str, whole: bool, text: &str) -> Result<bool, Rejection> {
+        let mut patterns = self.patterns.borrow_mut();
+        let known = patterns
+            .iter()
+            .position(|known| (&*known.0, known.1) == (pattern, whole));
+        let at = known.unwrap_or(patterns.len());
+        if at == MOST_PATTERNS {
+            return Err(Rejection::plain(format!(
+                "the paths of one step take more than {MOST_PATTERNS} patterns from the document"
+            )));
+        }
+        patterns.extend(
+            known
+                .is_none()
+                .then(|| (pattern.to_owned(), whole, lower::regex(pattern, whole).ok())),
+        );
+        Ok(patterns[at]
+            .2
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(text)))
+    }
 }
 
 type Found<'v, 'a> = Option<Cow<'v, Value<'a>>>;
@@ -45,6 +73,9 @@ type Visit<'f, 'a> = &'f mut dyn FnMut(&Value<'a>) -> Result<(), Rejection>;
 struct Run<'r, 'a> {
     root: &'r Value<'a>,
     budget: &'r Budget,
+    /// What the parts of filters that start at `$` gave, by their address. Each would otherwise
+    /// scan the document once for every item.
+    settled: RefCell<Vec<(*const (), Option<Value<'a>>)>>,
 }
 
 impl Path {
@@ -72,7 +103,7 @@ impl Path {
             matches.push(budget.copy(Cow::Borrowed(found))?);
             Ok(())
         };
-        Run { root, budget }.walk(&self.segments, root, 0, keep)?;
+        Run::new(root, budget).walk(&self.segments, root, 0, keep)?;
         Ok(matches)
     }
 }
@@ -81,7 +112,7 @@ impl Filter {
     /// Both `@` and `$` are the document.
     pub fn passes(&self, root: &Value) -> Result<bool, Rejection> {
         let budget = &Budget::default();
-        Run { root, budget }.holds(&self.0, root)
+        Run::new(root, budget).holds(&self.0, root)
     }
 }
 
@@ -117,7 +148,44 @@ fn slice(start: Option<i64>, end: Option<i64>, step: i64, length: usize) -> Vec<
     }
 }
 
+impl Operand {
+    fn starts_at_root(&self) -> bool {
+        match self {
+            Operand::Literal(_) => false,
+            Operand::Only(query) | Operand::Count(query) => query.from_root,
+            Operand::Length(inner) => inner.starts_at_root(),
+        }
+    }
+}
+
 impl<'r, 'a> Run<'r, 'a> {
+    fn new(root: &'r Value<'a>, budget: &'r Budget) -> Self {
+        Run {
+            root,
+            budget,
+            settled: RefCell::default(),
+        }
+    }
+
+    fn once<T>(
+        &self,
+        part: &T,
+        find: impl FnOnce() -> Result<Option<Value<'a>>, Rejection>,
+    ) -> Result<Option<Value<'a>>, Rejection> {
+        let address = ptr::from_ref(part).cast();
+        if let Some((_, found)) = self
+            .settled
+            .borrow()
+            .iter()
+            .find(|known| known.0 == address)
+        {
+            return Ok(found.clone());
+        }
+        let found = find()?;
+        self.settled.borrow_mut().push((address, found.clone()));
+        Ok(found)
+    }
+
     fn walk(
         &self,
         segments: &[Segment],
@@ -177,6 +245,10 @@ impl<'r, 'a> Run<'r, 'a> {
             Condition::Any(conditions) => any_is(true, conditions)?,
             Condition::All(conditions) => !any_is(false, conditions)?,
             Condition::Not(inner) => !self.holds(inner, current)?,
+            Condition::Exists(query) if query.from_root => {
+                let exists = || Ok((self.count(query, current)?.0 > 0).then_some(Value::Null));
+                self.once(query, exists)?.is_some()
+            }
             Condition::Exists(query) => self.count(query, current)?.0 > 0,
             Condition::Compare(left, operator, right) => {
                 let (left, right) = (self.value(left, current)?, self.value(right, current)?);
@@ -197,9 +269,7 @@ impl<'r, 'a> Run<'r, 'a> {
             Pattern::Fixed(regex) => regex.is_match(text),
             Pattern::Found { source, whole } => {
                 match self.value(source, at)?.as_deref().map(Value::peek) {
-                    Some(Peek::Text(pattern)) => {
-                        lower::regex(&pattern, *whole).is_ok_and(|regex| regex.is_match(text))
-                    }
+                    Some(Peek::Text(pattern)) => self.budget.is_match(&pattern, *whole, text)?,
                     _ => false,
                 }
             }
@@ -230,6 +300,21 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     fn value<'v>(
+        &self,
+        operand: &'v Operand,
+        current: &'v Value<'a>,
+    ) -> Result<Found<'v, 'a>, Rejection>
+    where
+        'r: 'v,
+    {
+        if !operand.starts_at_root() {
+            return self.evaluate(operand, current);
+        }
+        let find = || Ok(self.evaluate(operand, current)?.map(Cow::into_owned));
+        Ok(self.once(operand, find)?.map(Cow::Owned))
+    }
+
+    fn evaluate<'v>(
         &self,
         operand: &'v Operand,
         current: &'v Value<'a>,

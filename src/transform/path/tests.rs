@@ -165,6 +165,39 @@ fn runaway_paths_and_documents_are_refused() {
     );
 }
 
+/// Looking through the document again for each item would run into the limit of visits.
+#[test]
+fn what_a_filter_takes_from_the_root_is_found_once() {
+    let matches = |path: &str, items: Vec<String>| {
+        let json = serde_json::json!({"items": items, "want": "a."}).to_string();
+        let found = Path::parse(path)
+            .unwrap()
+            .matches(&Value::Raw(json.into()), &Budget::default());
+        found.map(|found| found.len())
+    };
+    for condition in [
+        "count($.items[*]) > 1",
+        "$.items[*]",
+        "match(@, $.want)",
+        "match(@, value($..want))",
+    ] {
+        assert_eq!(
+            matches(
+                &format!("$.items[?{condition}]"),
+                vec!["ab".to_owned(); 5000]
+            ),
+            Ok(5000)
+        );
+    }
+    let patterns = (0..5000).map(|number| number.to_string()).collect();
+    assert!(
+        matches("$.items[?match('a', @)]", patterns)
+            .unwrap_err()
+            .summary
+            .contains("200 patterns")
+    );
+}
+
 #[test]
 fn a_path_knows_what_it_reaches() {
     let sample = json!({"title": "", "grid": [1], "json": null, "reviews": [{"stars": 1}]});

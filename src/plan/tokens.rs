@@ -1,0 +1,122 @@
+//! Cuts SQL into words, quoted names, literals and symbols.
+
+use std::ops::Range;
+
+#[derive(Debug, PartialEq)]
+pub enum Token {
+    /// Unquoted, in lower case.
+    Word(String),
+    Quoted(String),
+    Literal,
+    Symbol(char),
+}
+
+impl Token {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Token::Word(name) | Token::Quoted(name) => Some(name),
+            Token::Literal | Token::Symbol(_) => None,
+        }
+    }
+
+    pub fn is_word(&self, wanted: &str) -> bool {
+        matches!(self, Token::Word(word) if word == wanted)
+    }
+}
+
+/// The positions of the tokens that lie in no brackets, up to one that closes what they lie in.
+pub fn outermost(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    let depths = tokens.iter().scan(0_usize, |depth, token| {
+        let before = *depth;
+        match token {
+            Token::Symbol('(' | '[') => *depth += 1,
+            Token::Symbol(')' | ']') => *depth = depth.checked_sub(1)?,
+            _ => {}
+        }
+        Some(before.min(*depth))
+    });
+    depths
+        .enumerate()
+        .filter(|(_, depth)| *depth == 0)
+        .map(|(at, _)| at)
+}
+
+/// The tokens, and where each lies in the text.
+pub fn tokens(sql: &str) -> Result<(Vec<Token>, Vec<Range<usize>>), &'static str> {
+    let is_word = |letter: char| letter.is_alphanumeric() || letter == '_' || !letter.is_ascii();
+    let (mut found, mut rest) = (Vec::new(), sql.trim_start());
+    while let Some(first) = rest.chars().next() {
+        let (token, after) = if rest.starts_with("--") {
+            (None, rest.find(['\n', '\r']).map_or("", |end| &rest[end..]))
+        } else if rest.starts_with("/*") {
+            (None, after_comment(rest).ok_or("leaves a comment open")?)
+        } else if rest.starts_with(['\'', '"']) || rest.starts_with("e'") || rest.starts_with("E'")
+        {
+            let escapes = first.is_alphabetic();
+            let (text, after) =
+                quoted(&rest[usize::from(escapes)..], escapes).ok_or("leaves a quote open")?;
+            (
+                Some(if first == '"' {
+                    Token::Quoted(text)
+                } else {
+                    Token::Literal
+                }),
+                after,
+            )
+        } else if let Some(tag) = dollar_tag(rest) {
+            let (_, after) = rest[tag.len()..]
+                .split_once(tag)
+                .ok_or("leaves a dollar quote open")?;
+            (Some(Token::Literal), after)
+        } else if is_word(first) {
+            let (word, after) = rest.split_at(
+                rest.find(|letter| !is_word(letter) && letter != '$')
+                    .unwrap_or(rest.len()),
+            );
+            (Some(Token::Word(word.to_ascii_lowercase())), after)
+        } else {
+            (Some(Token::Symbol(first)), &rest[first.len_utf8()..])
+        };
+        found.extend(token.map(|token| (token, sql.len() - rest.len()..sql.len() - after.len())));
+        rest = after.trim_start();
+    }
+    Ok(found.into_iter().unzip())
+}
+
+fn after_comment(mut rest: &str) -> Option<&str> {
+    let mut depth = 0;
+    loop {
+        let change = i32::from(rest.starts_with("/*")) - i32::from(rest.starts_with("*/"));
+        depth += change;
+        rest = &rest[if change == 0 {
+            rest.chars().next()?.len_utf8()
+        } else {
+            2
+        }..];
+        if depth == 0 {
+            return Some(rest);
+        }
+    }
+}
+
+fn quoted(from_quote: &str, escapes: bool) -> Option<(String, &str)> {
+    let mut letters = from_quote.chars();
+    let (quote, mut text) = (letters.next()?, String::new());
+    loop {
+        match letters.next()? {
+            '\\' if escapes => text.push(letters.next()?),
+            letter if letter != quote => text.push(letter),
+            _ if letters.as_str().starts_with(quote) => text.push(letters.next()?),
+            _ => return Some((text, letters.as_str())),
+        }
+    }
+}
+
+fn dollar_tag(rest: &str) -> Option<&str> {
+    let name = &rest.strip_prefix('$')?[..rest[1..].find('$')?];
+    let is_name = name
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || letter == '_')
+        && !name.starts_with(|letter: char| letter.is_ascii_digit());
+    is_name.then(|| &rest[..name.len() + 2])
+}
