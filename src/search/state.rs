@@ -140,11 +140,15 @@ pub async fn records(
         .collect())
 }
 
-pub async fn save_records(cluster: &Cluster, records: &[(&str, Record)]) -> Result<(), Error> {
+pub async fn save_records(
+    cluster: &Cluster,
+    version: u64,
+    records: &[(&str, Record)],
+) -> Result<(), Error> {
     write(
         cluster,
         STATE_INDEX,
-        None,
+        Some(version),
         records
             .iter()
             .map(|(generation, record)| (record_id(generation), Some(json!(record)))),

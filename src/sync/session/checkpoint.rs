@@ -9,6 +9,7 @@ use crate::search::state::{self, Record};
 use crate::sync::Error;
 use crate::sync::feed::{Feed, active_targets};
 use crate::sync::shared::Shared;
+use crate::sync::write::version;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Records are saved this often even when nothing moves, so that others can tell idle from gone.
@@ -73,7 +74,8 @@ impl Checkpoints {
                     )
                 })
                 .collect();
-            state::save_records(&shared.cluster, &stamped).await?;
+            // A save that an ended session gave up on may still arrive, and must not undo a later one.
+            state::save_records(&shared.cluster, version(mark.done), &stamped).await?;
             *saved = Some((records, Instant::now()));
         }
         self.feedback.confirm(mark.done);

@@ -25,6 +25,23 @@ fn changes_made_while_dead_are_followed_without_a_reload() {
 }
 
 #[test]
+fn a_checkpoint_that_arrives_after_a_later_one_causes_no_reload() {
+    let case = library::case("late_checkpoint", 12);
+    case.bootstrap();
+    let (proxy, generation) = (case.proxy_engine(), case.generation());
+    let is_checkpoint = |request: &Request| request.is_state() && request.mentions("saved_at");
+    let gate = proxy.hold(Point::BeforeEngine, nth(1, is_checkpoint));
+    let daemon = case.daemon();
+    gate.wait();
+    library::change_everything(&case);
+    case.expect(BOOKS);
+    daemon.stop();
+    gate.deliver();
+    case.run(&["run", "--once"]).succeeds();
+    assert_eq!(case.generation(), generation);
+}
+
+#[test]
 fn a_load_resumes_where_it_was_with_writes_going_on() {
     const STOCK: u32 = 5000;
     let case = library::case("resume", STOCK);
