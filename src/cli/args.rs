@@ -118,7 +118,7 @@ pub enum Command {
     /// Set up and load what is missing, then follow changes
     #[command(
         after_help = "SIGTERM finishes what is in flight and exits. SIGHUP reads the schema file again.\n\n\
-        Examples:\n  pg2search run --listen 127.0.0.1:9187\n  pg2search run --once"
+        Examples:\n  pg2search run --listen 127.0.0.1:9780\n  pg2search run --once"
     )]
     Run {
         /// Catch up, and exit

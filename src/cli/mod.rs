@@ -47,9 +47,7 @@ pub fn main() -> ExitCode {
         print_problems(&no_source, problems);
         code
     };
-    if let Err(problem) = settings::load_dotenv() {
-        return fail(&[problem], ExitCode::FAILURE);
-    }
+    let from_dotenv = settings::load_dotenv();
     let mut arguments = usage::parse();
     if let Some(problem) = usage::lacking_mode(&arguments) {
         return fail(&[problem], BAD_USAGE.into());
@@ -62,11 +60,18 @@ pub fn main() -> ExitCode {
             print(String::from_utf8_lossy(&script).trim_end());
         }
         _ => {
-            let settings = match Settings::load(&arguments.flags) {
+            let loaded = from_dotenv.map_err(|problem| vec![problem]);
+            let settings = match loaded.and_then(|names| Settings::load(&arguments.flags, &names)) {
                 Ok(settings) => settings,
                 Err(problems) => {
                     terminal::start_logging(usage::log_format(&arguments), false);
-                    return fail(&problems, ExitCode::FAILURE);
+                    let is_about_a_flag = |problem: &Problem| problem.message.starts_with("--");
+                    let code = if problems.iter().any(is_about_a_flag) {
+                        BAD_USAGE
+                    } else {
+                        1
+                    };
+                    return fail(&problems, code.into());
                 }
             };
             terminal::start_logging(settings.log_format, arguments.verbose);
@@ -168,20 +173,7 @@ async fn dispatch(
             take_over,
         } => run_bootstrap(deployment, file, &index, take_over).await,
         Command::Bootstrap { teardown: true, .. } | Command::Teardown { .. } => {
-            // Removing needs only the databases' names, so other mistakes in the file do not stop it.
-            for assignment in if file.entries.is_empty() {
-                file.sound()?
-            } else {
-                file
-            }
-            .assignments()
-            {
-                teardown::teardown(deployment, &assignment.database, Some(&assignment))
-                    .await?
-                    .iter()
-                    .for_each(print);
-            }
-            Ok(true)
+            run_teardown(deployment, file).await
         }
         Command::Check {
             sql: true, role, ..
@@ -297,6 +289,26 @@ async fn run_bootstrap(
         }
     }
     Ok(true)
+}
+
+/// Removing needs only the databases' names, so other mistakes in the file do not stop it.
+async fn run_teardown(deployment: &Deployment, file: &SchemaFile) -> Verdict {
+    let mut problems = Vec::new();
+    for assignment in file.with_entries()?.assignments() {
+        match teardown::teardown(deployment, &assignment.database, Some(&assignment)).await {
+            Ok(done) => done.iter().for_each(print),
+            Err(error) => problems.extend(error.into_problems()),
+        }
+    }
+    if file.lacks_entries() {
+        problems.extend(file.problems.iter().cloned());
+        problems.push(
+            Problem::error("an entry cannot be read, so its database may still have a slot")
+                .fix("correct it, or name its database with --database"),
+        );
+    }
+    print_problems(&file.source, &problems);
+    Ok(problems.is_empty())
 }
 
 async fn run_studio(deployment: &Arc<Deployment>, location: &SchemaLocation, port: u16) -> Verdict {

@@ -20,13 +20,7 @@ pub async fn preview(
     options: &PreviewOptions,
 ) -> Verdict {
     let (mut previews, mut problems) = (Vec::new(), file.problems.clone());
-    for (assignment, indices) in if file.entries.is_empty() {
-        file.sound()?
-    } else {
-        file
-    }
-    .select(&options.index)?
-    {
+    for (assignment, indices) in file.with_entries()?.select(&options.index)? {
         for (at, entry) in assignment.entries.iter().enumerate() {
             let wanted: Vec<bool> = assignment
                 .outlines
@@ -53,7 +47,7 @@ pub async fn preview(
         return Err(Error::Problems(problems));
     }
     print_problems(&file.source, &problems);
-    let mut shown = 0;
+    let mut unseen = options.id.clone();
     for (preview, wanted) in &previews {
         if options.sql {
             preview
@@ -72,14 +66,11 @@ pub async fn preview(
             print_json(&json!({&made.output.index: preview.index_body(output)}));
         }
         if !options.sql && !options.mapping {
-            shown += documents(preview, wanted, options).await?;
+            documents(preview, wanted, options, &mut unseen).await?;
         }
     }
-    if shown == 0 && !options.id.is_empty() && !options.sql && !options.mapping {
-        let problem = Problem::error(format!(
-            "no document has the _id {:?}",
-            options.id.join(", ")
-        ));
+    if !unseen.is_empty() && !options.sql && !options.mapping {
+        let problem = Problem::error(format!("no document has the _id {:?}", unseen.join(", ")));
         return Err(problem
             .fix("its row does not exist, or a \"where\" or a filter leaves it out")
             .into());
@@ -87,21 +78,22 @@ pub async fn preview(
     Ok(true)
 }
 
+/// Leaves in `unseen` the ids that gave nothing.
 async fn documents(
     preview: &Preview,
     wanted: &[bool],
     options: &PreviewOptions,
-) -> Result<usize, Error> {
+    unseen: &mut Vec<String>,
+) -> Result<(), Error> {
     let rows = match &options.id[..] {
         [] if options.all => Rows::All,
         [] => Rows::First(options.limit),
         ids => Rows::Ids(ids),
     };
     let is_indented = stdout().is_terminal() && !options.all;
-    let (mut out, mut line, mut count) =
-        (BufWriter::with_capacity(1 << 16, stdout()), Vec::new(), 0);
+    let (mut out, mut line) = (BufWriter::with_capacity(1 << 16, stdout()), Vec::new());
     let show = |shown: Shown| {
-        count += 1;
+        unseen.retain(|id| !shown.answers(id));
         match shown.document {
             Err(reason) => tracing::warn!(
                 index = shown.index,
@@ -124,7 +116,7 @@ async fn documents(
     };
     preview.documents(rows, wanted, show).await?;
     written(out.flush());
-    Ok(count)
+    Ok(())
 }
 
 /// As a search would return it.

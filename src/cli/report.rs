@@ -6,7 +6,7 @@ use serde_json::json;
 use super::terminal::{has_colour, plain, print, print_json};
 use crate::commands::bootstrap::{Contents, Rejections};
 use crate::commands::check::Findings;
-use crate::commands::status::{IndexStatus, Status};
+use crate::commands::status::{IndexStatus, SlotStatus, Status};
 use crate::commands::verify::Drift;
 use crate::problem::{Problem, Severity};
 use crate::schema::Source;
@@ -197,15 +197,15 @@ pub fn status(status: &Status) {
     );
     let slots = status.slots.iter().map(|slot| {
         let reader = match (slot.lost, slot.active) {
-            (true, _) => "lost; its indices will be rebuilt",
-            (_, true) => "active",
-            _ => "nobody reads it: run the daemon, or `pg2search teardown`",
+            (true, _) => "lost; its indices will be rebuilt".to_owned(),
+            (_, true) => "active".to_owned(),
+            _ => format!("nobody reads it: run the daemon, or {}", removal(slot)),
         };
         [
             slot.name.clone(),
             slot.database.clone(),
             HumanBytes(slot.retained_bytes).to_string(),
-            reader.to_owned(),
+            reader,
         ]
     });
     table(
@@ -218,6 +218,15 @@ pub fn status(status: &Status) {
             .iter()
             .for_each(|reason| print(format!("{}: {}", index.index, plain(reason))));
         rejections(&index.index, &index.rejected);
+    }
+}
+
+/// The slot may be another file's, so the command names it in full.
+fn removal(slot: &SlotStatus) -> String {
+    let database = &slot.database;
+    match slot.name.strip_suffix(&format!("_{database}")) {
+        Some(name) => format!("`pg2search teardown --database {database} --name {name}`"),
+        None => "`pg2search teardown` with its --database and --name".to_owned(),
     }
 }
 

@@ -71,6 +71,8 @@ pub fn lacking_mode(arguments: &Arguments) -> Option<Problem> {
             "--s3_schema_url",
             "download the file and pass -c, or pass a presigned URL as --schema_url",
         )
+    } else if flags.analyze && arguments.command.is_some() {
+        ("--analyze beside a command", "give one or the other")
     } else {
         return None;
     };

@@ -3,16 +3,17 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
-use postgres_protocol::escape::escape_identifier;
 use serde::Serialize;
 
 use super::{SchemaFile, leftovers};
 use crate::postgres::control::Control;
+use crate::postgres::leadership;
 use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
 use crate::search::state::{Ask, Work};
 use crate::search::{Cluster, template};
 use crate::sync::session::course::{Course, Member, Orders};
+use crate::sync::session::lead;
 use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
 
@@ -199,14 +200,23 @@ async fn examine(
     if purpose == Purpose::Report {
         problems.extend(leftovers::of_pgsync(control).await?);
     }
-    // The planner does not know who we are, and a fix should be ready to paste.
-    for fix in problems.iter_mut().flat_map(|problem| &mut problem.fix) {
-        *fix = fix.replace("<role>", &escape_identifier(&survey.facts.role));
-    }
     findings.add(problems, false);
     let Some(cluster) = cluster else {
         return Ok(());
     };
+    if purpose == Purpose::Report {
+        let slot = &survey.publication.name;
+        let holders = leadership::holders(control, &lead::locks(slot, cluster, assignment)).await?;
+        // No error, since the file may be meant for that process to reload, or to replace it.
+        let warning = |problem| Problem {
+            severity: Severity::Warning,
+            ..problem
+        };
+        findings.add(
+            lead::conflict(slot, assignment, &holders).map(warning),
+            false,
+        );
+    }
     let mut members = Vec::new();
     for index in assignment.indices() {
         let ask = Ask {

@@ -1,5 +1,18 @@
--- The statements that let the role $1, which may not exist yet, replicate and read the relations $2.
-WITH role AS (
+-- The statements that let the role $1, which may not exist yet, replicate and read the relations $2, whose
+-- columns have types from the schemas $3.
+WITH RECURSIVE beneath (oid, is_needed) AS (
+    SELECT unnest($2::oid[]), true
+    UNION
+    -- A security_invoker view reads as the role, even beneath another view.
+    SELECT d.refobjid, EXISTS (
+        SELECT FROM pg_options_to_table(v.reloptions)
+        WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+    FROM beneath
+    JOIN pg_class v ON v.oid = beneath.oid AND v.relkind = 'v'
+    JOIN pg_rewrite w ON w.ev_class = v.oid
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
+    WHERE d.refobjid <> v.oid
+), role AS (
     SELECT given.name, r.oid, coalesce(r.rolsuper OR r.rolbypassrls, false) AS sees_all,
            coalesce(r.rolsuper OR r.rolreplication OR pg_has_role(r.oid, rds.oid, 'MEMBER'), false) AS replicates,
            rds.oid IS NOT NULL AS is_on_rds, current_setting('server_version_num')::int >= 170000 AS has_maintain
@@ -9,7 +22,7 @@ WITH role AS (
 ), relation AS (
     SELECT c.*, n.nspname, pg_has_role(role.oid, c.relowner, 'USAGE') IS TRUE AS is_owned
     FROM role, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.oid = ANY ($2::oid[])
+    WHERE c.oid IN (SELECT oid FROM beneath WHERE is_needed)
 )
 SELECT statement FROM (
     SELECT 1, format('CREATE ROLE %I LOGIN; -- then set its password', name) FROM role WHERE oid IS NULL
@@ -23,8 +36,9 @@ SELECT statement FROM (
     SELECT 4, format('GRANT CONNECT ON DATABASE %I TO %I;', current_database(), name) FROM role
     WHERE has_database_privilege(oid, current_database(), 'CONNECT') IS NOT TRUE
     UNION
-    SELECT 5, format('GRANT USAGE ON SCHEMA %I TO %I;', nspname, name) FROM role, relation
-    WHERE has_schema_privilege(role.oid, relnamespace, 'USAGE') IS NOT TRUE
+    SELECT 5, format('GRANT USAGE ON SCHEMA %I TO %I;', nspname, name) FROM role, pg_namespace n
+    WHERE (n.oid IN (SELECT relnamespace FROM relation) OR (nspname = ANY ($3::text[]) AND nspname <> 'pg_catalog'))
+        AND has_schema_privilege(role.oid, n.oid, 'USAGE') IS NOT TRUE
     UNION
     SELECT 6, format('GRANT SELECT ON %I.%I TO %I;', nspname, relname, name) FROM role, relation
     WHERE has_table_privilege(role.oid, relation.oid, 'SELECT') IS NOT TRUE

@@ -218,17 +218,21 @@ impl Preview {
     }
 }
 
-/// A row's id also asks for the items that it explodes into.
+impl Shown<'_> {
+    /// A row's id also asks for the items that it explodes into.
+    pub fn answers(&self, id: &str) -> bool {
+        let is_within = |inner: &str, outer: &str| {
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('|'))
+        };
+        is_within(&self.id, id) || (self.document.is_err() && is_within(id, &self.id))
+    }
+}
+
 fn is_asked_for(rows: Rows, shown: &Shown) -> bool {
-    let is_within = |inner: &str, outer: &str| {
-        inner
-            .strip_prefix(outer)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('|'))
-    };
     match rows {
-        Rows::Ids(ids) => ids.iter().any(|id| {
-            is_within(&shown.id, id) || (shown.document.is_err() && is_within(id, &shown.id))
-        }),
+        Rows::Ids(ids) => ids.iter().any(|id| shown.answers(id)),
         _ => true,
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::problem::{Problem, any_error};
 use crate::schema::{self, Entry, Source};
 use crate::search::client;
@@ -17,6 +19,9 @@ pub enum SchemaLocation {
 impl SchemaLocation {
     pub async fn read(&self) -> Result<Source, Problem> {
         match self {
+            SchemaLocation::Path(path) if path.to_string_lossy().contains("://") => {
+                Err(Problem::error("-c takes a file, not a URL").fix("pass a URL as --schema-url"))
+            }
             SchemaLocation::Path(path) => Source::read(path),
             // The URL may hold a password or a signature, so it is not used as the name.
             SchemaLocation::Url(url) => Source::from_bytes("schema_url", client::fetch(url).await?),
@@ -48,6 +53,21 @@ impl SchemaFile {
         } else {
             Ok(self)
         }
+    }
+
+    /// For commands that can work with whichever entries could be read.
+    pub fn with_entries(&self) -> Result<&SchemaFile, Error> {
+        if self.entries.is_empty() {
+            self.sound()
+        } else {
+            Ok(self)
+        }
+    }
+
+    /// Whether some entry is too faulty to be among `entries`.
+    pub fn lacks_entries(&self) -> bool {
+        let written = self.source.json(&mut Vec::new());
+        written.as_ref().and_then(Value::as_array).map(Vec::len) != Some(self.entries.len())
     }
 
     pub fn assignments(&self) -> Vec<Assignment> {

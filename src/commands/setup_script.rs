@@ -108,8 +108,9 @@ async fn grants(
     };
     let read = catalog.relations.values().filter(|r| is_read(r.sql()));
     let oids: Vec<Oid> = read.map(|relation| relation.oid).collect();
+    let schemas: Vec<&String> = catalog.types.values().map(|found| &found.schema).collect();
     let rows = control
-        .rows(include_str!("grants.sql"), &[&role, &oids])
+        .rows(include_str!("grants.sql"), &[&role, &oids, &schemas])
         .await?;
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }

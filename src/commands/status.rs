@@ -1,10 +1,13 @@
 //! How each index and slot stands, read from the two servers, so no daemon has to be running.
 
+use std::time::Duration;
+
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::SchemaFile;
 use super::bootstrap::{self, Rejections};
+use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::state::{self, Record};
@@ -12,6 +15,9 @@ use crate::sync::session::HEARTBEAT;
 use crate::sync::session::course::{Course, Orders};
 use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
+
+/// An index whose table is locked for longer is shown as blocked.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Ours by default name or by this deployment's, or named like a publication that we made.
 const SLOTS: &str = "SELECT json_build_object('name', slot_name, 'database', database, 'active', active, 'lost', wal_status IS NOT DISTINCT FROM 'lost', \
@@ -110,7 +116,8 @@ async fn add_database(
     examples: usize,
     status: &mut Status,
 ) -> Result<(), Error> {
-    let control = deployment.control(&assignment.database).await?;
+    let mut control = Control::connect(&deployment.server, &assignment.database).await?;
+    control.lock_patience = Some(LOCK_PATIENCE);
     let slots: Vec<SlotStatus> = control.objects(SLOTS, &[&deployment.settings.name]).await?;
     let new: Vec<SlotStatus> = slots
         .into_iter()

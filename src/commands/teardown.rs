@@ -2,7 +2,8 @@
 
 use tracing::warn;
 
-use crate::plan::publishing::{self, FormerIdentity, Publication};
+use crate::plan::catalog::{Identity, Relation};
+use crate::plan::publishing::{self, Change, FormerIdentity, Publication};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::leadership::{self, Lock};
@@ -67,71 +68,91 @@ async fn remove_publication(
         )]);
     };
     let drop_it = setup::drop_publication(publication);
-    if !publication.alterable {
-        let restores: Vec<String> = receipt
-            .identities
-            .iter()
-            .map(|former| setup::restore_identity(former).sql)
-            .collect();
-        return Ok(vec![format!(
-            "left the publication, which another role owns. To finish, have it run: {} {}",
-            drop_it.sql,
-            restores.join(" ")
-        )]);
-    }
     // Emptied first and dropped last: a published table needs its identity, and the receipt is
     // in the publication.
+    let emptying = publishing::removals(&[], &Default::default(), publication);
+    if let Some(emptying) = emptying.filter(|_| publication.alterable) {
+        setup::insist(control, &emptying).await?;
+    }
     let names: Vec<_> = receipt
         .identities
         .iter()
         .map(|former| (former.schema.clone(), former.table.clone()))
         .collect();
-    if let Some(emptying) = publishing::removals(&[], &Default::default(), publication) {
-        setup::insist(control, &emptying).await?;
-    }
-    let (catalog, mut done) = (catalog::load(control, &names).await?, Vec::new());
+    let (catalog, mut done, mut for_others) = (
+        catalog::load(control, &names).await?,
+        Vec::new(),
+        Vec::new(),
+    );
     for former in &receipt.identities {
-        if let Some(table) = catalog
-            .find(&former.schema, &former.table)
-            .filter(|table| table.identity == crate::plan::catalog::Identity::Full)
-        {
-            done.push(restore(control, table, former).await?);
+        let table = catalog.find(&former.schema, &former.table);
+        let Some(mut table) = table
+            .filter(|table| table.identity == Identity::Full)
+            .cloned()
+        else {
+            continue;
+        };
+        table
+            .publications
+            .retain(|other| other.publication != publication.name);
+        match undoing(control, &table, former).await? {
+            (Some(change), _) if !publication.alterable => for_others.push(change.sql),
+            (Some(change), _) if !change.allowed => done.push(format!(
+                "left REPLICA IDENTITY FULL on {table}. To finish, have a superuser run: {}",
+                change.sql
+            )),
+            (change, line) => {
+                if let Some(change) = change {
+                    setup::insist(control, &change).await?;
+                }
+                done.push(line);
+            }
         }
     }
-    setup::insist(control, &drop_it).await?;
-    done.push(format!("dropped the publication {}", publication.name));
+    if publication.alterable {
+        setup::insist(control, &drop_it).await?;
+        done.push(format!("dropped the publication {}", publication.name));
+    } else {
+        done.push(format!(
+            "left the publication, which another role owns. To finish, have it run: {} {}",
+            drop_it.sql,
+            for_others.join(" ")
+        ));
+    }
     Ok(done)
 }
 
-async fn restore(
+/// What is to become of the identity that we gave `table`, and how to say so afterwards.
+async fn undoing(
     control: &Control,
-    table: &crate::plan::catalog::Relation,
+    table: &Relation,
     former: &FormerIdentity,
-) -> Result<String, Error> {
+) -> Result<(Option<Change>, String), Error> {
     for other in &table.publications {
-        if let Some(handing_over) = publishing::hand_over(
-            former,
-            &setup::publication(control, &other.publication).await?,
-        ) {
-            setup::insist(control, &handing_over).await?;
-            return Ok(format!(
+        let heir = setup::publication(control, &other.publication).await?;
+        if let Some(handing_over) = publishing::hand_over(former, &heir) {
+            let line = format!(
                 "left REPLICA IDENTITY FULL on {table} for the teardown of {}",
-                other.publication
-            ));
+                heir.name
+            );
+            return Ok((Some(handing_over), line));
         }
     }
-    let change = crate::plan::publishing::Change {
+    if !publishing::can_restore(former, table) {
+        let line = format!(
+            "left REPLICA IDENTITY FULL on {table}, since another publication needs it or its former index is gone"
+        );
+        return Ok((None, line));
+    }
+    let change = Change {
         tables: vec![table.oid],
+        allowed: table.owned,
         ..setup::restore_identity(former)
     };
-    if !table.owned || !publishing::can_restore(former, table) {
-        return Ok(format!(
-            "left REPLICA IDENTITY FULL on {table}, which another role owns or another publication needs; to undo it: {}",
-            change.sql
-        ));
-    }
-    setup::insist(control, &change).await?;
-    Ok(format!("restored the replica identity of {table}"))
+    Ok((
+        Some(change),
+        format!("restored the replica identity of {table}"),
+    ))
 }
 
 async fn tidy_engine(

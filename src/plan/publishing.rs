@@ -301,15 +301,13 @@ pub fn forbidden(
 
 /// Leaves restoring an identity to the teardown of `other`, if that is a publication of ours.
 pub fn hand_over(former: &FormerIdentity, other: &Publication) -> Option<Change> {
-    let mut receipt = other
-        .receipt()
-        .filter(|_| other.oid.is_some() && other.alterable)?;
+    let mut receipt = other.receipt().filter(|_| other.oid.is_some())?;
     receipt.identities.push(former.clone());
     Some(Change {
         sql: other.comment_sql(&receipt),
         tables: Vec::new(),
         exclusive: None,
-        allowed: true,
+        allowed: other.alterable,
     })
 }
 

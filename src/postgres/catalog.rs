@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::future::try_join_all;
+use postgres_protocol::escape::escape_identifier;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use super::Error;
 use super::array::ArrayText;
 use super::control::{Control, object, promptly};
-use super::waits::{Holders, Wait};
+use super::waits::{self, Holders, Wait};
 use crate::plan::Plan;
 use crate::plan::catalog::{Catalog, Function, Oid, Questions, Refusal, Relation, Type};
 use crate::problem::Problem;
@@ -45,6 +47,7 @@ pub async fn resolve(control: &Control, entries: &[Entry]) -> Result<Resolved, E
         .collect();
     let names = Vec::from_iter(names);
     let (mut catalog, mut wait) = (load(control, &names).await?, Wait::default());
+    let (began, mut locker) = (Instant::now(), None);
     loop {
         let mut questions = Questions::default();
         let plan = |entry| {
@@ -52,24 +55,48 @@ pub async fn resolve(control: &Control, entries: &[Entry]) -> Result<Resolved, E
             let plan = Plan::resolve(entry, &catalog, &mut questions, &mut problems).map(Arc::new);
             Planned { plan, problems }
         };
-        let plans = entries.iter().map(plan).collect();
+        let mut plans: Vec<Planned> = entries.iter().map(plan).collect();
         if questions.is_empty() {
+            name_the_role(control, &mut plans).await?;
             return Ok(Resolved { catalog, plans });
         }
-        match answer(control, &mut catalog, questions).await {
+        match answer(control, &mut catalog, questions, locker.as_deref()).await {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 let tables: Vec<Oid> = catalog.relations.keys().copied().collect();
-                wait.pause(
-                    control,
-                    Holders::Excluding(&tables),
-                    "to release its exclusive lock",
-                )
-                .await?;
+                let holders = Holders::Excluding(&tables);
+                if control
+                    .lock_patience
+                    .is_some_and(|patience| began.elapsed() > patience)
+                {
+                    locker = Some(waits::whose(control, holders).await?);
+                } else {
+                    wait.pause(control, holders, "to release its exclusive lock")
+                        .await?;
+                }
                 catalog = load(control, &names).await?;
             }
             answered => answered?,
         }
     }
+}
+
+/// The planner does not know who we are, and a fix should be ready to paste.
+async fn name_the_role(control: &Control, plans: &mut [Planned]) -> Result<(), Error> {
+    const ROLE: &str = "<role>";
+    let problems = plans.iter_mut().flat_map(|planned| &mut planned.problems);
+    let fixes: Vec<&mut String> = problems
+        .flat_map(|problem| &mut problem.fix)
+        .filter(|fix| fix.contains(ROLE))
+        .collect();
+    if !fixes.is_empty() {
+        let role: String = control
+            .object("SELECT to_json(current_user)::text", &[])
+            .await?;
+        for fix in fixes {
+            *fix = fix.replace(ROLE, &escape_identifier(&role));
+        }
+    }
+    Ok(())
 }
 
 /// The schema and name of every table and view that a user may want to index.
@@ -162,16 +189,24 @@ async fn load_types(
     }
 }
 
+/// With a `locker`, a table that it holds counts as a refusal.
 async fn answer(
     control: &Control,
     catalog: &mut Catalog,
     questions: Questions,
+    locker: Option<&str>,
 ) -> Result<(), Error> {
     for name in questions.functions {
         let overloads: Vec<Function> = control.objects(FUNCTIONS, &[&name]).await?;
         catalog.functions.insert(name, overloads);
     }
-    let answers = try_join_all(questions.statements.iter().map(|sql| probe(control, sql))).await?;
+    let answers = try_join_all(
+        questions
+            .statements
+            .iter()
+            .map(|sql| probe(control, sql, locker)),
+    )
+    .await?;
     let types = answers.iter().flatten().flatten().copied().collect();
     catalog
         .statements
@@ -180,7 +215,11 @@ async fn answer(
 }
 
 /// Runs a statement for no rows, which checks its names, types and privileges.
-async fn probe(control: &Control, sql: &str) -> Result<Result<Vec<Oid>, Refusal>, Error> {
+async fn probe(
+    control: &Control,
+    sql: &str,
+    locker: Option<&str>,
+) -> Result<Result<Vec<Oid>, Refusal>, Error> {
     let connection = control.connection();
     let tried = promptly(async {
         let statement = connection
@@ -202,8 +241,12 @@ async fn probe(control: &Control, sql: &str) -> Result<Result<Vec<Oid>, Refusal>
     });
     match tried.await {
         Ok(types) => Ok(Ok(types)),
-        Err(error) => match error.code() {
-            Some(code) if !error.is_transient() => Ok(Err(Refusal {
+        Err(error) => match (error.code(), locker) {
+            (Some(code @ &SqlState::LOCK_NOT_AVAILABLE), Some(locker)) => Ok(Err(Refusal {
+                code: code.code().to_owned(),
+                message: format!("it is locked by {locker}"),
+            })),
+            (Some(code), _) if !error.is_transient() => Ok(Err(Refusal {
                 code: code.code().to_owned(),
                 message: error.to_string(),
             })),

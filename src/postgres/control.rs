@@ -50,28 +50,30 @@ impl Session {
     }
 }
 
-pub struct Control(Session);
+pub struct Control {
+    session: Session,
+    /// How long planning waits for a table that someone has locked; absent for as long as it takes.
+    pub lock_patience: Option<Duration>,
+}
 
 impl Control {
     pub async fn connect(server: &Server, database: &str) -> Result<Control, Error> {
-        Ok(Control(
-            Session::new(
-                server.connect(database).await?,
-                "SET lock_timeout = '200ms'",
-            )
-            .await?,
-        ))
+        let connection = server.connect(database).await?;
+        Ok(Control {
+            session: Session::new(connection, "SET lock_timeout = '200ms'").await?,
+            lock_patience: None,
+        })
     }
 
     pub fn connection(&self) -> &Connection {
-        &self.0.connection
+        &self.session.connection
     }
 
     pub async fn rows(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Error> {
         promptly(async {
-            self.0
+            self.session
                 .connection
-                .query(&self.0.prepare(sql).await?, parameters)
+                .query(&self.session.prepare(sql).await?, parameters)
                 .await
         })
         .await
@@ -102,7 +104,7 @@ impl Control {
     }
 
     pub async fn execute(&self, sql: &str) -> Result<(), Error> {
-        promptly(self.0.connection.batch_execute(sql)).await
+        promptly(self.session.connection.batch_execute(sql)).await
     }
 }
 

@@ -201,10 +201,7 @@ impl<'a> Scroll<'a> {
                 .json(&json!({"scroll": SCROLL_LIFE, "scroll_id": id})),
             (None, None) => return Ok(None),
         };
-        let request = request.query(
-            "filter_path",
-            "_scroll_id,_shards.failed,hits.hits._id,hits.hits._routing,hits.hits._source",
-        );
+        // With a `filter_path` the engine would parse each source, and respell its numbers.
         let page: Page = self.cluster.client.send(request).await?.json()?;
         self.id = page.id;
         if page.shards["failed"]

@@ -5,30 +5,37 @@
 
 use std::path::Path;
 
+use super::layers::SETTINGS;
 use crate::problem::Problem;
 
-/// Adds the variables of `./.env` to those that this process lacks.
+/// Adds the variables of `./.env` to those that this process lacks, and gives their names.
 ///
 /// Call it before any thread starts, because it changes the environment.
-pub fn load_dotenv() -> Result<(), Problem> {
+pub fn load_dotenv() -> Result<Vec<String>, Problem> {
     let path = Path::new(".env");
     // A folder of that name is a Python virtual environment.
     if !path.exists() || path.is_dir() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let text = std::fs::read_to_string(path).map_err(|error| {
         Problem::error(format!("cannot read .env: {error}"))
             .fix("make it readable, and save it as UTF-8")
     })?;
     let real = |name: &str| std::env::var(name).ok();
-    // In reverse, so that the last line for a name is the one that finds it unset.
+    let mut added = Vec::new();
+    // In reverse, since the last line for a name counts.
     for (name, value) in parse(&text, real)?.into_iter().rev() {
-        if std::env::var_os(&name).is_none() {
+        let plain = name.trim_end_matches("_FILE");
+        let is_setting = SETTINGS.iter().any(|(_, variable)| *variable == plain);
+        if !added.contains(&name)
+            && std::env::var_os(&name).is_none_or(|set| is_setting && set.is_empty())
+        {
             // SAFETY: no other thread exists yet, as this function's contract says.
-            unsafe { std::env::set_var(name, value) };
+            unsafe { std::env::set_var(&name, value) };
+            added.push(name);
         }
     }
-    Ok(())
+    Ok(added)
 }
 
 pub(super) fn parse(

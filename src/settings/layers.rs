@@ -60,6 +60,7 @@ pub(super) const SETTINGS: &[(&str, &str)] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Rank {
     File,
+    Dotenv,
     Variable,
     Flag,
 }
@@ -96,14 +97,20 @@ impl Source for Layer {
 pub(super) struct Layers<'a> {
     config: Config,
     pub variables: &'a Variables,
+    from_dotenv: &'a [String],
     problems: RefCell<Vec<Problem>>,
 }
 
 impl<'a> Layers<'a> {
-    pub fn new(flags: &Flags, variables: &'a Variables) -> Result<Layers<'a>, Problem> {
+    pub fn new(
+        flags: &Flags,
+        variables: &'a Variables,
+        from_dotenv: &'a [String],
+    ) -> Result<Layers<'a>, Problem> {
         let mut layers = Layers {
             config: Config::default(),
             variables,
+            from_dotenv,
             problems: RefCell::default(),
         };
         let named = layers.variable("PG2SEARCH_SETTINGS");
@@ -177,7 +184,12 @@ impl<'a> Layers<'a> {
     pub fn variable(&self, name: &str) -> Option<Given> {
         let set = |name: &str| self.variables.get(name).filter(|text| !text.is_empty());
         let indirect = format!("{name}_FILE");
-        let (text, origin) = match (set(name), set(&indirect)) {
+        let (mut text, mut path) = (set(name), set(&indirect));
+        if text.is_some() && path.is_some() {
+            text.take_if(|_| self.rank_of(name) < self.rank_of(&indirect));
+            path.take_if(|_| self.rank_of(&indirect) < self.rank_of(name));
+        }
+        let (text, origin) = match (text, path) {
             (None, None) => return None,
             (Some(text), None) => (text.clone(), name.to_owned()),
             (None, Some(path)) => (self.secret_file(&indirect, path)?, indirect),
@@ -187,8 +199,15 @@ impl<'a> Layers<'a> {
                 return None;
             }
         };
-        let rank = Rank::Variable;
+        let rank = self.rank_of(&origin);
         Some(Given { text, origin, rank })
+    }
+
+    fn rank_of(&self, variable: &str) -> Rank {
+        match self.from_dotenv.iter().any(|name| name == variable) {
+            true => Rank::Dotenv,
+            false => Rank::Variable,
+        }
     }
 
     fn secret_file(&self, variable: &str, path: &str) -> Option<String> {
@@ -218,7 +237,7 @@ impl<'a> Layers<'a> {
         let origin = value.origin()?.to_owned();
         let rank = match origin.chars().next()? {
             '-' => Rank::Flag,
-            'A'..='Z' => Rank::Variable,
+            'A'..='Z' => self.rank_of(&origin),
             _ => Rank::File,
         };
         let text = value.clone().into_string().ok()?;

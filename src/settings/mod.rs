@@ -57,13 +57,13 @@ pub struct Settings {
 
 impl Settings {
     /// Reads the settings of this process, and asks for a password if the flags say so.
-    pub fn load(flags: &Flags) -> Result<Settings, Vec<Problem>> {
+    pub fn load(flags: &Flags, from_dotenv: &[String]) -> Result<Settings, Vec<Problem>> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| {
                 Some((name.into_string().ok()?, value.to_string_lossy().into()))
             })
             .collect();
-        let mut settings = Settings::resolve(flags, &variables)?;
+        let mut settings = Settings::resolve(flags, &variables, from_dotenv)?;
         if flags.password {
             let typed = rpassword::prompt_password("PostgreSQL password: ").map_err(|error| {
                 vec![
@@ -76,9 +76,14 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The settings that these flags give in an environment of just these variables.
-    pub fn resolve(flags: &Flags, variables: &Variables) -> Result<Settings, Vec<Problem>> {
-        let layers = Layers::new(flags, variables).map_err(|problem| vec![problem])?;
+    /// The settings that these flags give in an environment of just these variables, of which
+    /// those named in `from_dotenv` give way to the others.
+    pub fn resolve(
+        flags: &Flags,
+        variables: &Variables,
+        from_dotenv: &[String],
+    ) -> Result<Settings, Vec<Problem>> {
+        let layers = Layers::new(flags, variables, from_dotenv).map_err(|problem| vec![problem])?;
         let names = format!("at most {LONGEST_NAME} lower-case letters, digits and underscores");
         let counts = format!("a whole number from 1 to {MOST_CONCURRENCY}");
         let settings = Settings {
@@ -95,7 +100,7 @@ impl Settings {
             bulk_size: layers.parse("bulk_size", POSITIVE).map(NonZeroUsize::get),
             listen: layers.read(
                 "listen",
-                "an IP address and a port, such as 127.0.0.1:9180",
+                "an IP address and a port, such as 127.0.0.1:9780",
                 |text| text.replacen("localhost:", "127.0.0.1:", 1).parse().ok(),
             ),
             log_format: layers

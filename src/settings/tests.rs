@@ -22,6 +22,7 @@ fn resolve(flags: &str, variables: &str) -> Result<Settings, Vec<Problem>> {
         &pairs
             .map(|(name, value)| (name.into(), value.into()))
             .collect(),
+        &[],
     )
 }
 

@@ -37,9 +37,9 @@ fn preview_needs_only_select() {
     let mappings = preview(&["--mapping"]).json()[&case.name]["mappings"].take();
     assert_eq!(mappings["properties"]["id"]["type"], "integer");
     preview(&["--sql"]).says("-- book.reviews");
-    case.run(&["preview", "--id", "6"])
+    case.run(&["preview", "--id", "4", "--id", "6"])
         .exits(1)
-        .says("no document");
+        .says("no document has the _id \"6\"");
     case.assert_nothing_left_behind();
 }
 
@@ -78,12 +78,14 @@ fn guarded_library(label: &str) -> Case {
     let case = library::case(label, 4);
     case.sql(
         "REVOKE ALL ON SCHEMA public FROM PUBLIC; ALTER TABLE review ENABLE ROW LEVEL SECURITY;
-         CREATE MATERIALIZED VIEW names AS SELECT * FROM author",
+         CREATE MATERIALIZED VIEW names AS SELECT * FROM author;
+         CREATE SCHEMA private; CREATE TYPE private.size AS ENUM ('small'); CREATE TABLE format (size private.size PRIMARY KEY)",
     );
     let view = json!({"table": "names", "primary_key": ["id"]});
     case.entries([
         json!({"nodes": library::nodes()}),
         json!({"index": case.named("names"), "nodes": view}),
+        json!({"index": case.named("formats"), "nodes": {"table": "format"}}),
     ]);
     case
 }
@@ -97,6 +99,97 @@ fn one_script_sets_up_a_role_that_can_read_nothing() {
     case.expect_now(BOOKS);
     let again = case.run(&["check", "--sql"]).succeeds().stdout;
     assert!(again.lines().all(|line| line.starts_with("--")), "{again}");
+}
+
+#[test]
+fn the_script_covers_what_a_view_reads_as_its_caller() {
+    let case = library::case("script_invoker", 4);
+    // PostgreSQL 14 has no such views, and there an ordinary one has to do.
+    let option = if case.db.major_version() >= 15 {
+        "WITH (security_invoker)"
+    } else {
+        ""
+    };
+    case.sql(&format!(
+        "CREATE VIEW inner_view {option} AS SELECT id, name FROM author; CREATE VIEW outer_view AS SELECT * FROM inner_view"
+    ));
+    case.nodes(json!({"table": "outer_view", "primary_key": ["id"]}));
+    case.connect_as_new_role("");
+    case.psql(&case.run(&["check", "--sql"]).succeeds().stdout);
+    case.bootstrap();
+    case.expect_now("SELECT id, to_jsonb(outer_view) FROM outer_view");
+}
+
+#[test]
+fn check_tells_what_a_running_daemon_would_refuse() {
+    let case = library::case("check_beside", 3);
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+    case.run(&["check"]).succeeds().never_says("--name");
+    case.run(&["check", "--name", "other"])
+        .says("already feeding")
+        .says("built under another --name");
+    case.entries([library::authors(&case)]);
+    case.run(&["check"]).says("in use by another deployment");
+    daemon.stop();
+}
+
+#[test]
+fn status_answers_while_a_table_is_locked() {
+    let server = PrivatePostgres::start(&[]);
+    let case = library::stock(server.case("status_locked"), 3);
+    case.bootstrap();
+    let migration = case.session();
+    migration.sql("BEGIN; LOCK book");
+    let status = case.status();
+    assert_eq!(
+        (&status["state"], &status["documents"]),
+        (&json!("blocked"), &json!(3))
+    );
+    assert!(
+        status["reason"]
+            .as_str()
+            .unwrap()
+            .contains(&format!("pid {}", migration.pid())),
+        "{status}"
+    );
+}
+
+#[test]
+fn teardown_goes_on_past_a_bad_entry_and_says_so() {
+    let case = library::case("teardown_past", 3);
+    case.bootstrap();
+    let lost = json!({"database": case.named("gone"), "nodes": library::nodes()});
+    case.entries([
+        lost,
+        json!({"node": {}}),
+        json!({"nodes": library::nodes()}),
+    ]);
+    case.run(&["teardown"])
+        .exits(1)
+        .says("dropped the slot")
+        .says(&case.named("gone"))
+        .says("may still have a slot");
+}
+
+#[test]
+fn the_environment_beats_dotenv_unless_it_is_empty() {
+    let case = library::case("dotenv", 1);
+    case.write(".env", format!("PG_URL={}", case.db.url()));
+    case.set_env("PG_URL", "");
+    case.run(&["preview"]).succeeds();
+    case.set_env("PG_USER", "nobody_at_all");
+    case.run(&["preview"]).exits(1).says("nobody_at_all");
+    case.set_env("PG_USER", "");
+    case.write(".env", "PG_URL=wrong");
+    case.set_env(
+        "PG_URL_FILE",
+        case.write("url", case.db.url()).to_str().unwrap(),
+    );
+    case.run(&["preview"]).succeeds();
+    case.write(".env", r#"OTHER="a"b""#);
+    case.run(&["preview"]).exits(1).says("line 1");
+    case.run_exactly(&["--help"]).succeeds();
 }
 
 #[test]
@@ -127,7 +220,11 @@ fn status_works_with_and_without_a_daemon() {
     assert!(case.status()["lag_bytes"].as_u64() > Some(0));
     let table = case.run(&["status"]).succeeds().stdout;
     let slot = table.lines().find(|line| line.starts_with(&case.slot()));
-    assert!(slot.unwrap().contains("nobody reads it"), "{table}");
+    let advice = format!(
+        "nobody reads it: run the daemon, or `pg2search teardown --database {} --name pg2search`",
+        case.name
+    );
+    assert!(slot.unwrap().contains(&advice), "{table}");
 }
 
 #[test]
@@ -168,9 +265,9 @@ fn json_logs_are_all_json_and_hold_row_values_only_when_asked() {
     case.run(&["run", "--once", "-v"]).says("other words");
 
     case.write("schema.json", "[{");
-    for flags in [&[][..], &["--name", "Not A Name"]] {
+    for (flags, code) in [(&[][..], 1), (&["--name", "Not A Name"], 2)] {
         let refusal = case.run(&[&["run", "--log-format", "json"], flags].concat());
-        assert_eq!(json_lines(&refusal.exits(1).stderr)[0]["level"], "ERROR");
+        assert_eq!(json_lines(&refusal.exits(code).stderr)[0]["level"], "ERROR");
     }
 }
 
@@ -206,6 +303,8 @@ fn bad_usage_exits_2_and_quotes_no_password() {
         &["postgres://me:s3cret@host/db"],
         &["run", "--onse"],
         &["init"],
+        &["check", "--name", "Not a name"],
+        &["--analyze", "teardown"],
     ] {
         case.run_exactly(arguments).exits(2).never_says("s3cret");
     }
@@ -219,6 +318,10 @@ fn a_missing_file_gets_advice_that_suits_the_command() {
     let refusal = |command| case.run_exactly(&[command]).exits(1).says("schema.json");
     refusal("run").says("pg2search init");
     refusal("teardown").says("--database");
+    case.run_exactly(&["check", "-c", "http://me:s3cret@127.0.0.1/x"])
+        .exits(1)
+        .says("--schema-url")
+        .never_says("s3cret");
     case.set_env("S3_SCHEMA_URL", "s3://bucket/schema.json");
     case.run_exactly(&["run"]).exits(2).says("presigned");
     case.run(&["run"]).exits(1).says("pg2search init");

@@ -130,6 +130,43 @@ fn a_sample_gives_the_shape() {
 }
 
 #[test]
+fn a_match_by_part_of_a_name_is_called_a_guess() {
+    let case = library::case("init_guess", 2);
+    let answer = json!({"hits": {"hits": [{"_source": {"Name": "x", "company": {"name": "y"}}}]}});
+    case.write("like.json", answer.to_string());
+    init_and_load(&case, &["tag", "--like", "like.json"])
+        .says("differ: company.name from $.name\n");
+}
+
+#[test]
+fn a_foreign_key_to_a_secret_is_one_too() {
+    let case = Case::new("init_copy");
+    case.sql(
+        "CREATE TABLE login (id int PRIMARY KEY, token text UNIQUE); INSERT INTO login VALUES (1, 'hunter2');
+         CREATE TABLE visit (id int PRIMARY KEY, via text REFERENCES login (token)); INSERT INTO visit VALUES (1, 'hunter2')",
+    );
+    init_and_load(&case, &["visit"]).says("visit.via");
+    assert_eq!(first_document(&case), json!({"id": 1, "login": {"id": 1}}));
+}
+
+#[test]
+fn a_role_that_cannot_read_is_told_why() {
+    let case = Case::new("init_denied");
+    library::fill(&case.db, 2);
+    let role = case.connect_as_new_role("");
+    case.run(&["init", "tag"])
+        .exits(1)
+        .says(&format!("TO \"{role}\""));
+    case.sql(&format!(
+        "CREATE FUNCTION tags() RETURNS SETOF tag STABLE LANGUAGE sql AS 'TABLE tag';
+         CREATE VIEW listed AS SELECT * FROM tags(); GRANT SELECT ON listed TO {role}"
+    ));
+    case.run(&["init", "listed"])
+        .exits(1)
+        .says("permission denied");
+}
+
+#[test]
 fn mistakes_are_explained_and_write_nothing() {
     let case = Case::new("init_mistakes");
     case.sql(

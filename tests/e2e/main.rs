@@ -11,6 +11,7 @@ mod documents;
 mod economy;
 mod editing;
 mod examples;
+mod exploding;
 mod faults;
 mod foreign_indices;
 mod getting_started;

@@ -1,5 +1,7 @@
 //! Roles that are not superusers.
 
+use serde_json::json;
+
 use crate::support::library::{self, BOOKS};
 use crate::support::*;
 
@@ -55,6 +57,24 @@ fn an_owner_with_replication_is_enough() {
 fn select_and_replication_are_enough_after_a_dba_has_made_the_set_up() {
     let (case, _) = as_reader("reader");
     loads_follows_and_rebuilds(&case);
+}
+
+#[test]
+fn the_teardown_that_is_left_to_a_dba_keeps_an_identity_that_others_need() {
+    let case = Case::new("dba_teardown");
+    case.sql("CREATE TABLE note (id int, body text); INSERT INTO note VALUES (1, 'a')");
+    case.nodes(json!({"table": "note", "primary_key": ["id"]}));
+    case.connect_as_new_role("");
+    case.psql(&case.run(&["check", "--sql"]).succeeds().stdout);
+    case.bootstrap();
+    case.sql("CREATE PUBLICATION other FOR TABLE note");
+    let said = case.run(&["teardown"]).succeeds().stdout;
+    case.psql(said.split_once("have it run: ").unwrap().1);
+    case.sql("UPDATE note SET body = 'b'");
+    assert_eq!(
+        case.db.column("SELECT pubname FROM pg_publication"),
+        ["other"]
+    );
 }
 
 #[test]

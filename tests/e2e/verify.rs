@@ -44,6 +44,35 @@ fn drift_is_reported_by_kind_with_examples() {
 }
 
 #[test]
+fn small_documents_are_fetched_by_id_only_where_they_may_differ() {
+    let case = library::case("tally", 300);
+    case.bootstrap();
+    let proxy = case.proxy_engine();
+    let fetches = |id: u32| {
+        let wanted = format!(r#"{{"_id":"{id}"}}"#);
+        let requests = proxy.take_requests();
+        requests.iter().any(|request| request.mentions(&wanted))
+    };
+    case.run(&["verify"]).succeeds();
+    assert!(!fetches(5));
+    tamper(&case);
+    case.run(&["verify"]).exits(1);
+    assert!(fetches(5));
+}
+
+#[test]
+fn drift_is_found_among_large_documents() {
+    let case = library::case("large_drift", 12);
+    case.sql("UPDATE book SET title = repeat('long ', 200000)");
+    case.bootstrap();
+    case.run(&["verify"]).succeeds();
+    tamper(&case);
+    let report = case.run(&["verify", "--json"]).exits(1).json();
+    let counts = ["missing", "different", "extra"].map(|kind| &report["indices"][0][kind]["count"]);
+    assert_eq!(counts, [1, 1, 2]);
+}
+
+#[test]
 fn a_difference_in_the_last_digit_is_drift_and_the_order_of_keys_is_not() {
     let case = Case::new("digits");
     case.sql("CREATE TABLE sum (id int PRIMARY KEY, cents bigint); INSERT INTO sum VALUES (1, 9007199254740993), (2, 5)");

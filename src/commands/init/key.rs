@@ -1,6 +1,7 @@
 //! Finds the columns that identify the root's rows.
 
 use postgres_protocol::escape::escape_identifier;
+use tokio_postgres::error::SqlState;
 
 use super::names;
 use crate::plan::catalog::{Index, Relation};
@@ -101,6 +102,14 @@ async fn fitness(
             (false, _) => Fitness::Unfit,
         }),
         Err(error) if error.is_transient() => Err(error.into()),
+        // A view that we may read, over a table that we may not.
+        Err(error)
+            if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE)
+                && relation.readable
+                && !relation.rows_hidden =>
+        {
+            Err(error.during(format!("reading {relation}")).into())
+        }
         Err(_) => Ok(Fitness::Unfit),
     }
 }

@@ -14,8 +14,10 @@ use crate::sync::{Deployment, Error};
 
 /// Documents that are read to see inside json columns, and to settle ties by value.
 const SAMPLED: usize = 20;
+/// After the name of a list, stands for each of its items.
+const IN_ITEM: &str = "[]";
 
-/// Takes a document, a search hit, or the first of a list of either.
+/// Takes a document, a search hit, or the first of a list of either or of a search's answer.
 pub fn read(path: &Path) -> Result<Value, Problem> {
     let fix = "give --like a file with one JSON document, as you want it indexed";
     let source = Source::read(path).map_err(|problem| match path.is_file() {
@@ -27,7 +29,10 @@ pub fn read(path: &Path) -> Result<Value, Problem> {
     let value = (values.next().transpose())
         .map_err(|error| refuse(format!("is not JSON: {error}")))?
         .unwrap_or_default();
-    let first = value.get(0).unwrap_or(&value);
+    let first = value
+        .pointer("/hits/hits/0")
+        .or(value.get(0))
+        .unwrap_or(&value);
     match first.get("_source").unwrap_or(first) {
         Value::Object(fields) if !fields.is_empty() => Ok(Value::Object(fields.clone())),
         _ => Err(refuse("holds no object with keys".to_owned())),
@@ -60,8 +65,29 @@ pub async fn reshape(
             remarks.extend(removed.map(|_| format!("left out {key:?}, which the engine sets")));
         }
     }
-    let (mut paths, mut unmatched) = (Vec::new(), Vec::new());
-    take_stock(&mut shape, "", &mut paths, &mut unmatched);
+    let mut keys = Vec::new();
+    take_stock(&mut shape, "", &mut keys);
+    let unmatched: Vec<&str> = keys
+        .iter()
+        .filter(|(_, path)| path.is_none())
+        .map(|(key, _)| key.as_str())
+        .collect();
+    let matched = || {
+        keys.iter()
+            .filter_map(|(key, path)| Some((key, path.as_ref()?)))
+    };
+    let guesses: Vec<String> = matched()
+        .filter(|(key, path)| {
+            !suggest::is_same_name(key.rsplit(IN_ITEM).next().unwrap_or(key), path)
+        })
+        .map(|(key, path)| format!("{key} from {path}"))
+        .collect();
+    if !guesses.is_empty() {
+        remarks.push(format!(
+            "guessed, since the names differ: {}",
+            guesses.join(", ")
+        ));
+    }
     if !unmatched.is_empty() {
         remarks.push(format!(
             "found no source for {}; each is null in \"shape\" until you give it a path",
@@ -72,9 +98,9 @@ pub async fn reshape(
     let is_shown = |child: &Value| {
         let mut own = sources.iter().filter(|s| s.keys == [tree::label(child)]);
         own.any(|source| {
-            let rests = paths
-                .iter()
-                .filter_map(|path| path.strip_prefix(&source.path));
+            let rests = matched()
+                .filter(|(key, _)| !key.contains(IN_ITEM))
+                .filter_map(|(_, path)| path.strip_prefix(&source.path));
             { rests }.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         })
     };
@@ -86,23 +112,21 @@ pub async fn reshape(
     Ok(())
 }
 
-/// Lists the paths into the document and the keys that have none. A list without a source becomes null.
-fn take_stock(shape: &mut Value, name: &str, paths: &mut Vec<String>, unmatched: &mut Vec<String>) {
+/// Lists each key with its path, if it has one. A list without a source becomes null.
+fn take_stock(shape: &mut Value, name: &str, keys: &mut Vec<(String, Option<String>)>) {
     if shape.get("$each").is_some_and(Value::is_null) {
         *shape = Value::Null;
     }
-    match shape {
-        Value::String(path) => paths.push(path.clone()),
-        Value::Object(fields) => {
-            for (key, inner) in fields {
-                match key.as_str() {
-                    "$each" => take_stock(inner, name, paths, unmatched),
-                    "$as" => take_stock(inner, &format!("{name}[]"), &mut Vec::new(), unmatched),
-                    _ if name.is_empty() => take_stock(inner, key, paths, unmatched),
-                    _ => take_stock(inner, &format!("{name}.{key}"), paths, unmatched),
-                }
-            }
-        }
-        _ => unmatched.push(name.to_owned()),
+    let Value::Object(fields) = shape else {
+        return keys.push((name.to_owned(), shape.as_str().map(str::to_owned)));
+    };
+    for (key, inner) in fields {
+        let name = match key.as_str() {
+            "$each" => name.to_owned(),
+            "$as" => format!("{name}{IN_ITEM}"),
+            _ if name.is_empty() => key.clone(),
+            _ => format!("{name}.{key}"),
+        };
+        take_stock(inner, &name, keys);
     }
 }

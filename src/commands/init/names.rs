@@ -12,20 +12,23 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let anywhere = "password|passwd|passphrase|passcode|passhash|pwhash|credential";
     let words = "pass|pwd?|salt|t?otp|ssn|cv[vc]|jwt|[a-z]*secrets?|[a-z]*tokens?|card_?(number|no)|\
         credit_?card|social_security|(recovery|backup|reset|verification|auth|pin)_?codes?|\
-        (api|access|private|secret|signing|encryption|session|auth|licen[cs]e)_?keys?";
+        (api|access|private|secret|signing|encryption|session|auth|ssh|licen[cs]e)_?keys?|\
+        key_?(hash|digest)|mfa_?seed";
     Regex::new(&format!("{anywhere}|(^|_)({words})(_|$)|^pin$")).expect("the pattern is valid")
 });
 
+/// Where a word starts in `apiKey` and in `JWTKey`.
+static WORD_START: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(\p{Ll})(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll})").expect("the pattern is valid")
+});
+
 pub fn is_secret(name: &str) -> bool {
-    let (mut words, mut follows_lower) = (String::new(), false);
-    for letter in name.chars() {
-        if !letter.is_alphabetic() || (follows_lower && letter.is_uppercase()) {
-            words.push('_');
-        }
-        words.extend(letter.to_lowercase().filter(|lower| lower.is_alphabetic()));
-        follows_lower = letter.is_lowercase();
-    }
-    SECRET.is_match(&words)
+    let parted = WORD_START.replace_all(name, "${1}${3}_${2}${4}");
+    SECRET.is_match(
+        &parted
+            .to_lowercase()
+            .replace(|letter: char| !letter.is_alphabetic(), "_"),
+    )
 }
 
 pub fn index(table: &str) -> String {
@@ -64,7 +67,8 @@ mod tests {
     #[test]
     fn secrets_are_told_from_words_that_resemble_them() {
         let secrets = "password PasswordHash encrypted_password pwd apiKey APIKEY api_keys \
-            refresh_token accesstoken client-secret totp_seed pin card_number salt2 private_key_pem";
+            refresh_token accesstoken client-secret totp_seed pin card_number salt2 private_key_pem \
+            JWTKey OTPSeed SSNLast4 userPWDHash mfa_seed ssh_key key_hash";
         for name in secrets.split(' ') {
             assert!(is_secret(name), "{name}");
         }

@@ -60,6 +60,11 @@ pub async fn grow(
         ));
         return Err(problem.fix("pick another table").into());
     }
+    if names::is_secret(&table.name) {
+        remarks.push(format!(
+            "{relation} looks like a table of secrets; check each of its columns"
+        ));
+    }
     if let Some(key) = key::choose(control, relation, remarks).await? {
         root["primary_key"] = key.into();
     }
@@ -149,9 +154,14 @@ fn add_columns(
     is_root: bool,
     omitted: &mut Omissions,
 ) -> bool {
+    let copies_a_secret = |name: &str| {
+        let mut pairs =
+            (relation.foreign_keys.iter()).flat_map(|key| key.columns.iter().zip(&key.referenced));
+        pairs.any(|(column, referenced)| column == name && names::is_secret(referenced))
+    };
     let (secrets, columns): (Vec<&str>, Vec<&str>) = relation
         .column_names()
-        .partition(|name| names::is_secret(name));
+        .partition(|name| names::is_secret(name) || copies_a_secret(name));
     let full = |column: &str| format!("{}.{column}", relation.name);
     omitted.secrets.extend(secrets.into_iter().map(full));
     node["columns"] = columns.clone().into();

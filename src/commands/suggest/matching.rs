@@ -155,6 +155,11 @@ fn endings(names: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// Whether two dotted names or paths differ only in style.
+pub fn is_same_name(left: &str, right: &str) -> bool {
+    plain(left) == plain(right)
+}
+
 /// A name without what differs between naming styles.
 fn plain(name: &str) -> String {
     let mut words = vec![String::new()];

@@ -6,5 +6,5 @@ mod matching;
 mod sources;
 
 pub use children::{Child, Reference, Table, children};
-pub use matching::shape;
+pub use matching::{is_same_name, shape};
 pub use sources::{Form, SourceField, source_fields};

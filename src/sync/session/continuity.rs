@@ -40,7 +40,7 @@ pub fn of(
         (slot.is_none(), "the replication slot was lost"),
         (
             slot > Some(record.position),
-            "the replication slot was lost, or moved on without it (as when two schema files share a --name)",
+            "the replication slot was lost, or moved on without it (as while it is blocked, or when two schema files share a --name)",
         ),
         (record.stale, "it has missed changes"),
     ];

@@ -228,15 +228,23 @@ impl<'a> Judge<'a> {
                     ));
                 }
             },
-            None if self
+            None => match self
                 .standing
                 .indices
                 .iter()
-                .any(|found| found.is_searched_as(index)) =>
+                .find(|found| found.is_searched_as(index))
             {
-                "its definition or its tables changed"
-            }
-            None => "it does not exist yet",
+                Some(live)
+                    if live
+                        .label
+                        .as_ref()
+                        .is_some_and(|label| label.deployment != self.orders.deployment) =>
+                {
+                    "it was built under another --name"
+                }
+                Some(_) => "its definition or its tables changed",
+                None => "it does not exist yet",
+            },
         };
         if builds {
             let mut member = self.new_load(want, generation::new_name(index), None, why);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
+use super::survey::Assignment;
 use super::{Goal, Supervisor};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
@@ -23,6 +24,34 @@ const QUICK_POLLS: u32 = 10;
 const FREE_POLLS_BEFORE_TAKEOVER: u32 = 2;
 const TAKE_PATIENCE: Duration = Duration::from_secs(15);
 
+/// The slot's lock, and then each index's.
+pub fn locks(slot: &str, cluster: &Cluster, assignment: &Assignment) -> Vec<Lock> {
+    let indices = assignment
+        .indices()
+        .into_iter()
+        .map(|index| Lock::index(&cluster.id, index));
+    [Lock::slot(slot)].into_iter().chain(indices).collect()
+}
+
+/// Why a process cannot be the standby of those that hold its [`locks`].
+pub fn conflict(slot: &str, assignment: &Assignment, holders: &[Option<i32>]) -> Option<Problem> {
+    let (slot_holder, mut index_holders) = (
+        holders[0],
+        assignment.indices().into_iter().zip(&holders[1..]),
+    );
+    if let Some((index, _)) =
+        index_holders.find(|(_, holder)| holder.is_some() && **holder != slot_holder)
+    {
+        let message =
+            format!("a pg2search with another --name is already feeding the index {index:?}");
+        return Some(Problem::error(message).fix("stop it, or run this one with the same --name"));
+    }
+    (slot_holder.is_some() && holders[1..].iter().all(Option::is_none)).then(|| {
+        let message = format!("the slot {slot:?} is in use by another deployment, which has no index in common with this one");
+        Problem::error(message).fix("give this one a --name of its own")
+    })
+}
+
 impl Supervisor {
     /// Gives `None` if the process that leads has meanwhile reached our goal.
     pub(super) async fn lead(
@@ -31,16 +60,7 @@ impl Supervisor {
         cluster: &Cluster,
     ) -> Result<Option<Replication>, Error> {
         let (database, slot) = (self.assignment.database.clone(), self.slot_name());
-        let indices: Vec<String> = self
-            .assignment
-            .indices()
-            .into_iter()
-            .map(str::to_owned)
-            .collect();
-        let locks: Vec<Lock> = [Lock::slot(&slot)]
-            .into_iter()
-            .chain(indices.iter().map(|index| Lock::index(&cluster.id, index)))
-            .collect();
+        let locks = locks(&slot, cluster, &self.assignment);
         let began_at = Facts::load(control, &slot).await?.position;
         let (mut held_polls, mut free_polls) = (0, 0);
         loop {
@@ -72,7 +92,7 @@ impl Supervisor {
             } else {
                 (held_polls, free_polls) = (held_polls + 1, 0);
                 if held_polls == QUICK_POLLS + 1 {
-                    self.stand_by(&holders, &indices)?;
+                    self.stand_by(&holders)?;
                 }
             }
             if is_standby
@@ -86,19 +106,9 @@ impl Supervisor {
         }
     }
 
-    fn stand_by(&mut self, holders: &[Option<i32>], indices: &[String]) -> Result<(), Error> {
+    fn stand_by(&mut self, holders: &[Option<i32>]) -> Result<(), Error> {
         let (database, slot) = (&self.assignment.database, self.slot_name());
-        let (slot_holder, mut index_holders) = (holders[0], indices.iter().zip(&holders[1..]));
-        let conflict = match index_holders.find(|(_, holder)| holder.is_some() && **holder != slot_holder) {
-            Some((index, _)) => Some(
-                Problem::error(format!("a pg2search with another --name is already feeding the index {index:?}")).fix("stop it, or run this one with the same --name"),
-            ),
-            None => holders[1..].iter().all(Option::is_none).then(|| {
-                Problem::error(format!("the slot {slot:?} is in use by another deployment, which has no index in common with this one"))
-                    .fix("give this one a --name of its own")
-            }),
-        };
-        match conflict {
+        match conflict(&slot, &self.assignment, holders) {
             Some(problem) if !self.has_started => return Err(problem.into()),
             Some(problem) => warn!(database, "standing by: {problem}"),
             None if matches!(self.goal, Goal::Follow) => info!(

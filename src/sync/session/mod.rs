@@ -8,7 +8,7 @@ mod checkpoint;
 mod continuity;
 pub mod course;
 mod duty;
-mod lead;
+pub mod lead;
 mod members;
 mod prepare;
 mod rescue;

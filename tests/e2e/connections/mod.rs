@@ -16,7 +16,12 @@ type Variables<'a> = &'a [(&'a str, &'a str)];
 /// The settings in an environment of just these variables.
 fn settings(variables: Variables) -> Settings {
     let owned = |(name, value): &(&str, &str)| (name.to_string(), value.to_string());
-    Settings::resolve(&Flags::default(), &variables.iter().map(owned).collect()).unwrap()
+    Settings::resolve(
+        &Flags::default(),
+        &variables.iter().map(owned).collect(),
+        &[],
+    )
+    .unwrap()
 }
 
 fn server(variables: Variables) -> Result<Server, Problem> {
