@@ -58,13 +58,17 @@ def send(request: tuple[str, bytes]) -> None:
         raise Failure("the engine refused a document of the ceiling's replay")
 
 
-def ceiling(trial: Trial) -> int:
-    """Documents a second when the engine gets them ready-made, with refresh and fsync off."""
-    engine, prefix, rates = Engine(), f"{trial.name}_ceiling", []
-    items = {
+def indexed(trial: Trial) -> dict[str, list[bytes]]:
+    """The bulk items of each index, by the rest of its name."""
+    return {
         suffix: list(bulk_items(trial.name + suffix))
         for suffix in trial.workload.expect
     }
+
+
+def ceiling(trial: Trial, items: dict[str, list[bytes]]) -> int:
+    """Documents a second when the engine gets them ready-made, with refresh and fsync off."""
+    engine, prefix, rates = Engine(), f"{trial.name}_ceiling", []
     for size in REQUEST_SIZES:
         requests = []
         for suffix, lines in items.items():
@@ -92,18 +96,23 @@ def ceiling(trial: Trial) -> int:
     return round(max(rates))
 
 
-def load_and_ceiling(trial: Trial) -> Json:
-    figures = load(trial)
-    best = ceiling(trial)
-    percent = round(100 * figures["docs_per_s"] / best)
-    return figures | {"ceiling_per_s": best, "percent_of_ceiling": percent}
+def load_and_ceiling(trial: Trial, rounds: int = 1) -> Json:
+    """The round with the median ratio, since a load of seconds varies by a fifth."""
+    results: list[Json] = []
+    items: dict[str, list[bytes]] = {}
+    for _ in range(rounds):
+        if results:
+            trial.time("teardown")
+            Engine().delete_indices(trial.name)
+        figures = load(trial)
+        items = items or indexed(trial)
+        best = ceiling(trial, items)
+        percent = round(100 * figures["docs_per_s"] / best)
+        results.append(figures | {"ceiling_per_s": best, "percent_of_ceiling": percent})
+    results.sort(key=lambda figures: figures["percent_of_ceiling"])
+    return results[(rounds - 1) // 2]
 
 
 def against_ceiling(bench: Bench, workload: Workload) -> Json:
-    """The round with the median ratio, since a load of seconds varies by a fifth."""
-    rounds = []
-    for _ in range(bench.rounds):
-        with bench.trial(workload) as trial:
-            rounds.append(load_and_ceiling(trial))
-    rounds.sort(key=lambda figures: figures["percent_of_ceiling"])
-    return rounds[(len(rounds) - 1) // 2]
+    with bench.trial(workload) as trial:
+        return load_and_ceiling(trial, bench.rounds)

@@ -126,7 +126,7 @@ def distant_servers(bench: Bench) -> Json:
         closing(Relay(SEARCH_URL, 80, 0.02)) as engine,
     ):
         trial.env |= {"PG_URL": postgres.url, "ELASTICSEARCH_URL": engine.url}
-        return load_and_ceiling(trial)
+        return load_and_ceiling(trial, bench.rounds)
 
 
 def cases(bench: Bench) -> Cases:
