@@ -225,7 +225,9 @@ impl<'a> Context<'a> {
                 ));
             }
         }
-        trials.retain(|(version, code, _)| matches!(self.ask(statement(version)), Some(Err(refusal)) if refusal.code == *code));
+        trials.retain(|(version, code, _)| {
+            matches!(self.ask(statement(version)), Some(Err(refusal)) if refusal.code == *code)
+        });
         let types = self.probe(&statement(sql), relation, "this SQL", place)?;
         match trials.pop() {
             Some((_, _, why)) => self.refuse(unstable(why)),

@@ -22,9 +22,7 @@ const MOST_BATCH_BYTES: usize = 10 << 20;
 const MOST_ROW_BYTES: usize = 192 << 20;
 /// What a document takes beside its JSON, from its value to its place in a bulk.
 const DOCUMENT_OVERHEAD: usize = 250;
-pub const MOST_KEYS: usize = 2000;
-/// Nothing is known of the first documents, and they may be huge.
-const FIRST_KEYS: usize = 2;
+pub const MOST_KEYS: usize = 5000;
 /// A batch of this many keys says all there is to know about their size.
 const TELLING_KEYS: usize = 100;
 const UNREADABLE: &str = "PostgreSQL cannot read it";
@@ -112,7 +110,8 @@ impl Builder {
         Builder {
             programs: Processes::new(plan.flow.programs()),
             plan,
-            bytes_a_key: AtomicUsize::new(BATCH_BYTES / FIRST_KEYS),
+            // Nothing is known of the first documents, and they may be huge.
+            bytes_a_key: AtomicUsize::new(BATCH_BYTES),
         }
     }
 

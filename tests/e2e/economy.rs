@@ -36,6 +36,19 @@ fn an_update_of_a_column_that_no_document_uses_writes_nothing() {
 }
 
 #[test]
+fn the_first_change_of_a_session_is_written_in_few_requests() {
+    let case = library::case("first_round", 12);
+    case.sql("INSERT INTO book SELECT i, 'more', 1, 1 FROM generate_series(100, 600) i");
+    case.bootstrap();
+    case.sql("UPDATE author SET name = 'other' WHERE id = 1");
+    let proxy = case.proxy_engine();
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now(library::BOOKS);
+    let bulks = proxy.take_requests().into_iter().filter(Request::is_bulk);
+    assert!(bulks.count() < 20);
+}
+
+#[test]
 fn many_changes_to_one_document_cost_one_write() {
     let sql = "DO $$ BEGIN FOR n IN 1..1000 LOOP UPDATE jar SET filling = n WHERE id = 1; END LOOP; END $$";
     assert_eq!(writes_for(&shelves("hot"), sql), 1);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::try_join_all;
+use futures_util::{TryStreamExt, stream};
 
 use super::progress::Hold;
 use super::routes::{Dirty, Gathered};
@@ -141,9 +142,10 @@ async fn settle(
         }
     }
     let mut keys = std::mem::take(dirty.level(0)).into_iter();
-    let size = feed.builder.batch_size();
+    // Cut as they start, since the first ones of a session show how large the rest may be.
     let batches = std::iter::from_fn(|| {
-        Some(keys.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
+        let batch: Vec<String> = keys.by_ref().take(feed.builder.batch_size()).collect();
+        (!batch.is_empty()).then_some(Ok(batch))
     });
     let write = |batch| async {
         let place = shared.fresh.acquire().await;
@@ -152,7 +154,7 @@ async fn settle(
         })
         .await
     };
-    try_join_all(batches.map(write).collect::<Vec<_>>())
+    stream::iter(batches)
+        .try_for_each_concurrent(shared.deployment.settings.concurrency, write)
         .await
-        .map(drop)
 }

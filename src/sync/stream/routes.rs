@@ -209,7 +209,8 @@ impl Gathered {
         let values = self.of(feed).level(level);
         if !values.contains(value) {
             values.insert(value.to_owned());
-            self.has_full_batch |= values.len() >= batch_size;
+            // Where one document fills a batch, further changes to it should still join the round.
+            self.has_full_batch |= values.len() >= batch_size.max(2);
             self.bytes += value.len() + VALUE_OVERHEAD;
         }
     }

@@ -88,7 +88,9 @@ async fn write_roots(
     );
     let (mut keys, started) = (Vec::new(), Instant::now());
     while !feed.is_retired() {
-        let last_batch = keys.split_off(keys.len().saturating_sub(feed.builder.batch_size()));
+        // Only full batches go, and about one is kept back in case this is the last page.
+        let size = feed.builder.batch_size();
+        let last_batch = keys.split_off(keys.len().saturating_sub(size / 2) / size * size);
         let ((), page) =
             tokio::try_join!(batches.push(keys), next_roots(shared, feed, &mut pages))?;
         keys = last_batch;
