@@ -1,6 +1,7 @@
 """Times a first load, and the engine's ceiling for the same documents."""
 
 import json
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -66,51 +67,51 @@ def indexed(trial: Trial) -> dict[str, list[bytes]]:
     }
 
 
-def ceiling(trial: Trial, items: dict[str, list[bytes]]) -> int:
+def replay(trial: Trial, items: dict[str, list[bytes]], size: int) -> float:
     """Documents a second when the engine gets them ready-made, with refresh and fsync off."""
-    engine, prefix, rates = Engine(), f"{trial.name}_ceiling", []
-    for size in REQUEST_SIZES:
-        requests = []
-        for suffix, lines in items.items():
-            (source,) = engine.call("GET", f"/{trial.name}{suffix}/_mapping").values()
-            source["mappings"].pop("_meta", None)
-            engine.call(
-                "PUT", f"/{prefix}{suffix}", source | {"settings": FASTEST_SETTINGS}
-            )
-            fitting = (
-                REQUEST_BYTES
-                * len(lines)
-                * size
-                // max(REQUEST_SIZES)
-                // sum(map(len, lines))
-            )
-            step = max(1, min(size, fitting))
-            for at in range(0, len(lines), step):
-                requests.append((prefix + suffix, b"".join(lines[at : at + step])))
-        start = time.monotonic()
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(send, requests))
-        engine.call("POST", f"/{prefix}*/_refresh")
-        rates.append(sum(map(len, items.values())) / (time.monotonic() - start))
-        engine.delete_indices(prefix)
-    return round(max(rates))
+    engine, prefix, requests = Engine(), f"{trial.name}_ceiling", []
+    for suffix, lines in items.items():
+        (source,) = engine.call("GET", f"/{trial.name}{suffix}/_mapping").values()
+        source["mappings"].pop("_meta", None)
+        engine.call(
+            "PUT", f"/{prefix}{suffix}", source | {"settings": FASTEST_SETTINGS}
+        )
+        fitting = (
+            REQUEST_BYTES
+            * len(lines)
+            * size
+            // max(REQUEST_SIZES)
+            // sum(map(len, lines))
+        )
+        step = max(1, min(size, fitting))
+        for at in range(0, len(lines), step):
+            requests.append((prefix + suffix, b"".join(lines[at : at + step])))
+    start = time.monotonic()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(send, requests))
+    engine.call("POST", f"/{prefix}*/_refresh")
+    seconds = time.monotonic() - start
+    engine.delete_indices(prefix)
+    return sum(map(len, items.values())) / seconds
 
 
 def load_and_ceiling(trial: Trial, rounds: int = 1) -> Json:
-    """The round with the median ratio, since a load of seconds varies by a fifth."""
-    results: list[Json] = []
+    """Loads and replays take turns, and medians count, since each varies by a fifth."""
+    loads: list[Json] = []
     items: dict[str, list[bytes]] = {}
+    rates: dict[int, list[float]] = {size: [] for size in REQUEST_SIZES}
     for _ in range(rounds):
-        if results:
+        if loads:
             trial.time("teardown")
             Engine().delete_indices(trial.name)
-        figures = load(trial)
+        loads.append(load(trial))
         items = items or indexed(trial)
-        best = ceiling(trial, items)
-        percent = round(100 * figures["docs_per_s"] / best)
-        results.append(figures | {"ceiling_per_s": best, "percent_of_ceiling": percent})
-    results.sort(key=lambda figures: figures["percent_of_ceiling"])
-    return results[(rounds - 1) // 2]
+        for size, found in rates.items():
+            found.append(replay(trial, items, size))
+    figures = sorted(loads, key=lambda figures: figures["seconds"])[rounds // 2]
+    ceiling = max(map(statistics.median, rates.values()))
+    percent = round(100 * figures["documents"] / figures["seconds"] / ceiling)
+    return figures | {"ceiling_per_s": round(ceiling), "percent_of_ceiling": percent}
 
 
 def against_ceiling(bench: Bench, workload: Workload) -> Json:

@@ -182,14 +182,13 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
 
 
 def cases(bench: Bench) -> Cases:
-    sizes = {
-        "small": tables(bench.share(1), 3),
-        "large": tables(bench.share(0.03), 200),
-    }
+    """Each load lasts some seconds. `explode` makes many documents of a row, so it gets fewer."""
     found: Cases = {}
     for name, (definition, expect) in features().items():
         queries = {"": expect} if isinstance(expect, str) else expect
-        for size, setup in sizes.items():
+        scale = 1 if name == "explode" else 2
+        for size, share, items in (("small", 1, 3), ("large", 0.03, 200)):
+            setup = tables(bench.share(share * scale), items)
             workload = Workload(setup, [definition], queries, FILES)
             found[f"{name}, {size}"] = single(against_ceiling, bench, workload)
     return found
