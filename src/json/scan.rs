@@ -75,12 +75,16 @@ fn after_word(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
+/// Most strings, and nearly all keys, end before a vector search would have started.
+fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    let (near, far) = bytes.split_at(bytes.len().min(8));
+    let found = near.iter().position(|byte| matches!(byte, b'"' | b'\\'));
+    found.or_else(|| Some(near.len() + memchr::memchr2(b'"', b'\\', far)?))
+}
+
 fn after_text(bytes: &[u8], opening_quote: usize) -> usize {
     let mut at = opening_quote + 1;
-    while let Some(found) = bytes
-        .get(at..)
-        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-    {
+    while let Some(found) = bytes.get(at..).and_then(quote_or_escape) {
         at += found + 1;
         if bytes[at - 1] == b'"' {
             return at;

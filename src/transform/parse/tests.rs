@@ -155,6 +155,14 @@ fn xml_as_people_save_it() {
 }
 
 #[test]
+fn elements_repeat_however_many_names_there_are() {
+    let names = || (0..20).map(|at| format!("f{at}"));
+    let once = String::from_iter(names().map(|name| format!("<{name}>x</{name}>")));
+    let row = Json::from_iter(names().map(|name| (name, json!(["x", "x"]))));
+    gives("xml", "", &format!("<a>{once}{once}</a>"), json!([row]));
+}
+
+#[test]
 fn a_backslash_is_plain_text_in_xpath() {
     let text = r"<d><o p='C:\'><l n='1'/></o></d>";
     gives(

@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use indexmap::IndexMap;
-use indexmap::map::Entry;
 use memchr::memmem;
 use roxmltree::{Document, Error, Node, ParsingOptions, TextPos};
 
@@ -16,6 +14,8 @@ use crate::json::{Object, Value};
 const MOST_NODES: u32 = 2_000_000;
 const MOST_ENTITIES: usize = 1000;
 const MOST_ATTRIBUTES: usize = 1000;
+/// An element's first few fields are quicker to search than to hash.
+const SEARCHED_FIELDS: usize = 8;
 const NIL: (&str, &str) = ("http://www.w3.org/2001/XMLSchema-instance", "nil");
 
 pub fn read(content: &str, paths: &[XPath], rows: &mut Rows) -> Result<(), Failure> {
@@ -159,8 +159,11 @@ impl<'w> Tree<'w> for Xml<'w, '_> {
         if let Some(text) = item.own_text() {
             return vec![("value".into(), Value::Text(text.into()))];
         }
+        if self.paths.len() == level + 1 {
+            return fields(item.node, &|_| true);
+        }
         let mut entered = HashSet::new();
-        entered.extend(self.paths.get(level + 1).and_then(XPath::first_name));
+        entered.extend(self.paths[level + 1].first_name());
         entered.extend(inner.iter().filter_map(|found| {
             if found.node == item.node {
                 return found.own_text().and(Some(found.name()?.1));
@@ -184,13 +187,21 @@ impl<'w> Tree<'w> for Xml<'w, '_> {
 }
 
 fn fields<'d>(element: Node<'d, 'd>, wanted: &dyn Fn(&str) -> bool) -> Object<'d> {
-    let mut fields = IndexMap::<_, Value, foldhash::fast::RandomState>::default();
-    let mut add = |name: &'d str, value: Value<'d>| match fields.entry(name) {
-        Entry::Vacant(slot) => drop(slot.insert(value)),
-        Entry::Occupied(slot) => match slot.into_mut() {
-            Value::Array(items) => items.push(value),
-            first => *first = Value::Array(vec![std::mem::take(first), value]),
-        },
+    let (mut fields, mut later) = (Object::new(), foldhash::HashMap::default());
+    let mut add = |name: &'d str, value: Value<'d>| {
+        let searched = fields
+            .iter()
+            .take(SEARCHED_FIELDS)
+            .position(|(known, _)| known == name);
+        let at = searched.unwrap_or_else(|| match fields.len() {
+            ..SEARCHED_FIELDS => fields.len(),
+            next => *later.entry(name).or_insert(next),
+        });
+        match fields.get_mut(at) {
+            None => fields.push((name.into(), value)),
+            Some((_, Value::Array(items))) => items.push(value),
+            Some((_, first)) => *first = Value::Array(vec![std::mem::take(first), value]),
+        }
     };
     for attribute in element
         .attributes()
@@ -212,7 +223,7 @@ fn fields<'d>(element: Node<'d, 'd>, wanted: &dyn Fn(&str) -> bool) -> Object<'d
         };
         add("value", Value::Text(text));
     }
-    (fields.into_iter().map(|(name, value)| (name.into(), value))).collect()
+    fields
 }
 
 fn value<'d>(element: Node<'d, 'd>) -> Value<'d> {
