@@ -79,10 +79,10 @@ pub fn change_everything(case: &Case) {
         "UPDATE book SET title = title || '+' WHERE id = 1;
          UPDATE author SET name = name || '+' WHERE id = 1;
          UPDATE tag SET name = name || '+' WHERE id = 3;
-         UPDATE review SET book_id = 10 - book_id WHERE id = 3;
+         UPDATE review SET book_id = CASE book_id WHEN 2 THEN 8 ELSE 2 END WHERE id = 3;
          DELETE FROM review WHERE id = (SELECT max(id) FROM review);
          INSERT INTO review (book_id, stars) VALUES (9, 5), (9, 4);
-         UPDATE book_tag SET tag_id = 2 - tag_id WHERE book_id = 4;
+         UPDATE book_tag SET tag_id = CASE tag_id WHEN 2 THEN 0 ELSE 2 END WHERE book_id = 4;
          UPDATE book SET id = id + 100000 WHERE id = (SELECT max(id) FROM book)",
     );
 }
