@@ -17,18 +17,20 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{anywhere}|(^|_)({words})(_|$)|^pin$")).expect("the pattern is valid")
 });
 
-/// Where a word starts in `apiKey` and in `JWTKey`.
-static WORD_START: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(\p{Ll})(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll})").expect("the pattern is valid")
+/// Where a word starts in `apiKey`, and then where one does in `JWTKey`.
+static WORD_STARTS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [r"(\p{Ll})(\p{Lu})", r"(\p{Lu})(\p{Lu}\p{Ll})"]
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
 
+/// The name is judged after each parting, since the second one misreads `APIkey`.
 pub fn is_secret(name: &str) -> bool {
-    let parted = WORD_START.replace_all(name, "${1}${3}_${2}${4}");
-    SECRET.is_match(
-        &parted
-            .to_lowercase()
-            .replace(|letter: char| !letter.is_alphabetic(), "_"),
-    )
+    let mut parted = name.to_owned();
+    WORD_STARTS.iter().any(|start| {
+        parted = start.replace_all(&parted, "${1}_${2}").into_owned();
+        let words = parted.to_lowercase();
+        SECRET.is_match(&words.replace(|letter: char| !letter.is_alphabetic(), "_"))
+    })
 }
 
 pub fn index(table: &str) -> String {
@@ -68,7 +70,7 @@ mod tests {
     fn secrets_are_told_from_words_that_resemble_them() {
         let secrets = "password PasswordHash encrypted_password pwd apiKey APIKEY api_keys \
             refresh_token accesstoken client-secret totp_seed pin card_number salt2 private_key_pem \
-            JWTKey OTPSeed SSNLast4 userPWDHash mfa_seed ssh_key key_hash";
+            JWTKey OTPSeed SSNLast4 userPWDHash mfa_seed ssh_key key_hash APIkey PINcode IDsSalt";
         for name in secrets.split(' ') {
             assert!(is_secret(name), "{name}");
         }
