@@ -20,7 +20,7 @@ use futures_util::future::try_join_all;
 
 use crate::commands::check::{self, Purpose};
 use crate::commands::run::{self, Daemon};
-use crate::commands::{SchemaFile, SchemaLocation, bootstrap, status, teardown, verify};
+use crate::commands::{SchemaFile, SchemaLocation, bootstrap, contents, status, teardown, verify};
 use crate::problem::Problem;
 use crate::schema::Source;
 use crate::search::Cluster;
@@ -282,7 +282,7 @@ async fn run_bootstrap(
     let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
     for (assignment, indices) in &selected {
         let each = indices.iter().map(|index| {
-            patiently(|| bootstrap::contents(&cluster, assignment, index, LISTED_REJECTIONS))
+            patiently(|| contents::contents(&cluster, assignment, index, LISTED_REJECTIONS))
         });
         for (index, contents) in indices.iter().zip(try_join_all(each).await?) {
             report::contents(index, &contents);

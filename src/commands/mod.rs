@@ -3,6 +3,7 @@
 pub mod bootstrap;
 pub mod browse;
 pub mod check;
+pub mod contents;
 pub mod init;
 mod leftovers;
 pub mod preview;

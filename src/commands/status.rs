@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::SchemaFile;
-use super::bootstrap::{self, Rejections};
+use super::contents::{self, Rejections};
 use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::search::Cluster;
@@ -194,7 +194,7 @@ async fn of_index(
         age if is_read && age < 2.0 * HEARTBEAT.as_secs_f64() => record.lag_seconds,
         age => record.lag_seconds + age.max(0.0),
     };
-    let contents = bootstrap::contents(cluster, assignment, index, examples).await?;
+    let contents = contents::contents(cluster, assignment, index, examples).await?;
     let load_reason = course
         .load_reason()
         .filter(|_| matches!(state, State::Outdated | State::Stopped));

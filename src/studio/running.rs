@@ -10,7 +10,7 @@ use super::file::Saved;
 use super::refusal::{Answer, Shown, shown};
 use super::{Shared, Studio};
 use crate::commands::check::{self, Purpose};
-use crate::commands::{SchemaFile, bootstrap};
+use crate::commands::{SchemaFile, bootstrap, contents};
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::state::Work;
@@ -115,7 +115,7 @@ async fn build(studio: &Studio, file: &SchemaFile) -> Result<Vec<Problem>, Error
     let mut loads = BTreeMap::new();
     for (assignment, indices) in &selected {
         for index in indices {
-            let contents = bootstrap::contents(&cluster, assignment, index, 0).await?;
+            let contents = contents::contents(&cluster, assignment, index, 0).await?;
             loads.insert(
                 index.clone(),
                 Load {

@@ -24,6 +24,7 @@ mod random;
 mod refusals;
 mod rejected;
 mod rendering;
+mod safety;
 mod support;
 mod templates;
 mod verify;

@@ -1,0 +1,105 @@
+//! The tables of `status`.
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::contents::rejections;
+use crate::cli::terminal::{plain, print};
+use crate::commands::status::{IndexStatus, SlotStatus, Status};
+
+pub fn status(status: &Status) {
+    let none = || "-".to_owned();
+    let row = |index: &IndexStatus| {
+        [
+            index.index.clone(),
+            index.database.clone(),
+            format!("{:?}", index.state).to_lowercase(),
+            HumanCount(index.documents).to_string(),
+            index
+                .lag_seconds
+                .map_or_else(none, |seconds| format!("{seconds:.1} s")),
+            index
+                .lag_bytes
+                .map_or_else(none, |bytes| HumanBytes(bytes).to_string()),
+            index.load.as_ref().map_or_else(none, |load| {
+                format!(
+                    "{} of about {}",
+                    HumanCount(load.done),
+                    HumanCount(load.total)
+                )
+            }),
+            HumanCount(index.rejected.count).to_string(),
+        ]
+    };
+    table(
+        [
+            "INDEX",
+            "DATABASE",
+            "STATE",
+            "DOCUMENTS",
+            "LAG",
+            "LAG IN WAL",
+            "LOAD",
+            "REJECTED",
+        ],
+        status.indices.iter().map(row).collect(),
+    );
+    let slots = status.slots.iter().map(|slot| {
+        let reader = match (slot.lost, slot.active) {
+            (true, _) => "lost; its indices will be rebuilt".to_owned(),
+            (_, true) => "active".to_owned(),
+            _ => format!("nobody reads it: run the daemon, or {}", removal(slot)),
+        };
+        [
+            slot.name.clone(),
+            slot.database.clone(),
+            HumanBytes(slot.retained_bytes).to_string(),
+            reader,
+        ]
+    });
+    table(
+        ["SLOT", "DATABASE", "RETAINED WAL", "STATE"],
+        slots.collect(),
+    );
+    for index in &status.indices {
+        index
+            .reason
+            .iter()
+            .for_each(|reason| print(format!("{}: {}", index.index, plain(reason))));
+        rejections(&index.index, &index.rejected);
+    }
+}
+
+/// The slot may be another file's, so the command names it in full.
+fn removal(slot: &SlotStatus) -> String {
+    let database = &slot.database;
+    match slot.name.strip_suffix(&format!("_{database}")) {
+        Some(name) => format!("`pg2search teardown --database {database} --name {name}`"),
+        None => "`pg2search teardown` with its --database and --name".to_owned(),
+    }
+}
+
+fn table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) {
+    if rows.is_empty() {
+        return;
+    }
+    let rows: Vec<[String; N]> = [headings.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(|cell| plain(&cell)))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|row| row[at].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    for row in &rows {
+        let cells: Vec<String> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        print(cells.join("  ").trim_end());
+    }
+    print("");
+}

@@ -1,0 +1,111 @@
+//! What we keep in the engine besides documents: how far each generation has been followed, its
+//! rejected documents, and what one-shot commands ask of the process that holds the slot.
+
+mod mailbox;
+mod record;
+mod rejected;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::bulk::{self, Destination, Failure, Operation};
+use super::client::{Error, Method, Request};
+use super::fetch::Copy;
+use super::{Cluster, generation};
+use crate::schema::STATE_INDEX;
+pub use mailbox::*;
+pub use record::*;
+pub use rejected::*;
+
+pub async fn ensure(cluster: &Cluster) -> Result<(), Error> {
+    generation::ensure_hidden(
+        cluster,
+        STATE_INDEX,
+        json!({"generation": {"type": "keyword"}}),
+    )
+    .await
+    .map(drop)
+}
+
+fn source<T: DeserializeOwned>(copy: &Copy) -> Option<T> {
+    serde_json::from_str(copy.source.as_ref()?.get()).ok()
+}
+
+/// Stores documents, or deletes those without a value, in one of our hidden indices. A `version`
+/// keeps a request that arrives late from undoing a later one.
+pub async fn write(
+    cluster: &Cluster,
+    alias: &str,
+    version: Option<u64>,
+    documents: impl Iterator<Item = (String, Option<Value>)>,
+) -> Result<(), Error> {
+    let documents: Vec<(String, Option<String>)> = documents
+        .map(|(id, value)| (id, value.map(|value| value.to_string())))
+        .collect();
+    let operations: Vec<Operation> = documents
+        .iter()
+        .map(|(id, text)| Operation {
+            id,
+            routing: None,
+            version,
+            source: text.as_deref().map(str::as_bytes),
+        })
+        .collect();
+    if operations.is_empty() {
+        return Ok(());
+    }
+    let reason = match bulk::send(cluster, Destination::plain(alias), &operations)
+        .await?
+        .pop()
+    {
+        None => return Ok(()),
+        Some((_, Failure::Passing(reason))) => reason,
+        Some((_, Failure::Rejected(rejection))) => rejection.detail,
+        Some((_, Failure::Dropped)) => "an ingest pipeline dropped the write".to_owned(),
+    };
+    Err(Error::Refused {
+        status: 503,
+        kind: String::new(),
+        reason: format!("{alias} cannot be written: {reason}"),
+    })
+}
+
+/// Stores a document in one of our hidden indices, unless it is there with a higher `version`.
+pub async fn raise(
+    cluster: &Cluster,
+    alias: &str,
+    id: &str,
+    version: u64,
+    document: &Value,
+) -> Result<(), Error> {
+    let request = Request::new(Method::Put, &[alias, "_doc", id])
+        .query("require_alias", "true")
+        .query("version_type", "external_gte")
+        .query("version", version.to_string());
+    match cluster.json(request.json(document)).await {
+        Err(error) if error.status() == Some(409) => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
+pub async fn drop_generation(cluster: &Cluster, name: &str) -> Result<(), Error> {
+    generation::delete(cluster, name).await?;
+    forget(cluster, name).await
+}
+
+/// Removes all that we keep about a generation.
+pub async fn forget(cluster: &Cluster, generation: &str) -> Result<(), Error> {
+    write(
+        cluster,
+        STATE_INDEX,
+        None,
+        [(record::record_id(generation), None)].into_iter(),
+    )
+    .await?;
+    generation::delete(
+        cluster,
+        &generation::hidden_name(&generation::items_index(generation)),
+    )
+    .await?;
+    rejected::forget_rejected(cluster, generation).await
+}

@@ -1,0 +1,102 @@
+//! How far each generation has been followed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{source, write};
+use crate::postgres::Lsn;
+use crate::postgres::facts::Origin;
+use crate::schema::STATE_INDEX;
+use crate::search::client::Error;
+use crate::search::{Cluster, fetch};
+
+/// How far a generation has been followed. It is saved before the slot is confirmed, so a slot
+/// that stands beyond `position` has been moved past changes that the generation never saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Of the index; another means that it was restored or made anew.
+    pub uuid: String,
+    pub fingerprint: String,
+    pub origin: Origin,
+    pub publication: Option<u32>,
+    /// Covers what can change documents without showing in the stream.
+    pub revision: String,
+    /// The highest oid among the relations that `revision` covers.
+    pub newest_relation: u32,
+    pub position: Lsn,
+    /// The end of the last commit that changed a followed table.
+    pub last_change: Lsn,
+    /// The load covers every commit up to here.
+    pub since: Lsn,
+    /// It has missed changes, and only a rebuild makes it right.
+    pub stale: bool,
+    pub needs_reconcile: bool,
+    pub load: Option<Load>,
+    /// The request that it was built for.
+    pub request: Option<String>,
+    /// In an index that we did not make, which has no label: the hash of the definition.
+    pub in_place: Option<String>,
+    pub lag_seconds: f64,
+    /// In seconds since 1970.
+    pub saved_at: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    /// Every key up to this one is loaded.
+    pub after: Option<String>,
+    pub done: u64,
+    /// An estimate.
+    pub total: u64,
+}
+
+/// The time, as records hold it.
+pub fn now() -> f64 {
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
+}
+
+/// The rows done and expected over these records' loads, if there are any.
+pub fn load_progress<'a>(records: impl Iterator<Item = &'a Record>) -> Option<(u64, u64)> {
+    let loads = records
+        .filter_map(|record| record.load.as_ref())
+        .map(|load| (load.done, load.total));
+    loads.reduce(|sum, load| (sum.0 + load.0, sum.1 + load.1))
+}
+
+pub(super) fn record_id(generation: &str) -> String {
+    format!("record:{generation}")
+}
+
+pub async fn records(
+    cluster: &Cluster,
+    generations: &[String],
+) -> Result<Vec<Option<Record>>, Error> {
+    let ids: Vec<String> = generations
+        .iter()
+        .map(|generation| record_id(generation))
+        .collect();
+    let copies = fetch::get_hidden(cluster, STATE_INDEX, &ids).await?;
+    Ok(ids
+        .iter()
+        .map(|id| copies.iter().find(|copy| copy.id == *id).and_then(source))
+        .collect())
+}
+
+pub async fn save_records(
+    cluster: &Cluster,
+    version: u64,
+    records: &[(&str, Record)],
+) -> Result<(), Error> {
+    write(
+        cluster,
+        STATE_INDEX,
+        Some(version),
+        records
+            .iter()
+            .map(|(generation, record)| (record_id(generation), Some(json!(record)))),
+    )
+    .await
+}

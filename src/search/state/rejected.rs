@@ -1,0 +1,142 @@
+//! The list of each generation's rejected documents.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{source, write};
+use crate::plan::hash;
+use crate::schema::STATE_INDEX;
+use crate::search::Cluster;
+use crate::search::client::{Error, Method, Request};
+use crate::search::fetch::{self, Scroll};
+
+const LONGEST_REASON: usize = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rejected {
+    pub generation: String,
+    pub id: String,
+    /// The root row's key.
+    pub key: String,
+    pub reason: String,
+    /// The reason without any of the row's contents.
+    pub summary: String,
+}
+
+fn rejected_id(generation: &str, id: &str) -> String {
+    format!("rejected:{generation}:{}", hash(id))
+}
+
+pub async fn note_rejected(
+    cluster: &Cluster,
+    generation: &str,
+    version: Option<u64>,
+    rejected: Vec<Rejected>,
+    cleared: &[&str],
+) -> Result<(), Error> {
+    let stored = rejected.into_iter().map(|mut rejected| {
+        rejected
+            .reason
+            .truncate(rejected.reason.floor_char_boundary(LONGEST_REASON));
+        (rejected_id(generation, &rejected.id), Some(json!(rejected)))
+    });
+    write(
+        cluster,
+        STATE_INDEX,
+        version,
+        stored.chain(cleared.iter().map(|id| (rejected_id(generation, id), None))),
+    )
+    .await
+}
+
+fn of_generation(generation: &str) -> Value {
+    json!({"term": {"generation": generation}})
+}
+
+/// Pages through a generation's rejected documents.
+pub struct RejectedPages<'a>(Scroll<'a>);
+
+impl<'a> RejectedPages<'a> {
+    pub async fn open(cluster: &'a Cluster, generation: &str) -> Result<RejectedPages<'a>, Error> {
+        cluster.refresh(STATE_INDEX).await?;
+        Ok(RejectedPages(Scroll::matching(
+            cluster,
+            STATE_INDEX,
+            of_generation(generation),
+        )))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<Rejected>>, Error> {
+        Ok(self
+            .0
+            .next()
+            .await?
+            .map(|page| page.iter().filter_map(source).collect()))
+    }
+}
+
+/// How many documents these generations have rejected, and the first few.
+pub async fn rejected(
+    cluster: &Cluster,
+    generations: &[&str],
+    most: usize,
+) -> Result<(u64, Vec<Rejected>), Error> {
+    match cluster.refresh(STATE_INDEX).await {
+        Err(error) if error.status() == Some(404) => return Ok((0, Vec::new())),
+        // A role that may only read sees the list as of the last refresh.
+        Err(error) if error.status() == Some(403) => {}
+        refreshed => refreshed?,
+    }
+    let search = json!({"size": most, "track_total_hits": true, "query": {"terms": {"generation": generations}}});
+    let answer = cluster
+        .json(
+            Request::new(Method::Post, &[STATE_INDEX, "_search"])
+                .json(&search)
+                .read_only(),
+        )
+        .await?;
+    let hits = answer["hits"]["hits"].as_array().into_iter().flatten();
+    let mut examples: Vec<Rejected> = hits
+        .filter_map(|hit| Rejected::deserialize(&hit["_source"]).ok())
+        .collect();
+    examples.sort_by(|left, right| left.id.cmp(&right.id));
+    Ok((
+        answer["hits"]["total"]["value"].as_u64().unwrap_or(0),
+        examples,
+    ))
+}
+
+/// Which of these ids are listed as rejected.
+pub async fn rejected_among(
+    cluster: &Cluster,
+    generation: &str,
+    ids: &[&str],
+) -> Result<HashSet<String>, Error> {
+    let ids: Vec<String> = ids.iter().map(|id| rejected_id(generation, id)).collect();
+    let copies = fetch::get_hidden(cluster, STATE_INDEX, &ids).await?;
+    Ok(copies
+        .iter()
+        .filter_map(source::<Rejected>)
+        .map(|rejected| rejected.id)
+        .collect())
+}
+
+pub(super) async fn forget_rejected(cluster: &Cluster, generation: &str) -> Result<(), Error> {
+    let mut pages = RejectedPages::open(cluster, generation).await?;
+    while let Some(page) = pages.next().await? {
+        note_rejected(
+            cluster,
+            generation,
+            None,
+            Vec::new(),
+            &page
+                .iter()
+                .map(|rejected| rejected.id.as_str())
+                .collect::<Vec<_>>(),
+        )
+        .await?;
+    }
+    Ok(())
+}
