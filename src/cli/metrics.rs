@@ -1,14 +1,22 @@
 //! The monitor's readings in Prometheus's text format.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 
 use crate::sync::monitor::{IndexReadings, LATENCY_BUCKETS, Readings, Role};
 
 /// A name, a help text, and how to read it. Names that end in `_total` are counters.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
+type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-const BY_DATABASE: [Metric<Readings>; 7] = [
+const BY_DATABASE: &[Metric<Readings>] = &[
     (
         "active",
         "1 while this process follows the slot; 0 for a standby, or between connections.",
@@ -44,7 +52,7 @@ const BY_DATABASE: [Metric<Readings>; 7] = [
     ),
 ];
 
-const BY_INDEX: [Metric<IndexReadings>; 5] = [
+const BY_INDEX: &[Metric<IndexReadings>] = &[
     ("documents_written_total", "Documents written.", |r| {
         r.written as f64
     }),
@@ -71,83 +79,103 @@ const BY_INDEX: [Metric<IndexReadings>; 5] = [
     ),
 ];
 
-fn label(name: &str, value: &str) -> String {
-    format!(
-        "{name}=\"{}\"",
-        value
-            .replace('\\', "\\\\")
-            .replace('"', "\\\"")
-            .replace('\n', "\\n")
-    )
-}
-
-fn heading(out: &mut String, name: &str, help: &str, kind: &str) {
-    let _ = writeln!(
-        out,
-        "# HELP pg2search_{name} {help}\n# TYPE pg2search_{name} {kind}"
-    );
-}
-
-fn family<T>(out: &mut String, (name, help, read): &Metric<T>, series: &[(String, &T)]) {
-    heading(
-        out,
-        name,
-        help,
-        if name.ends_with("_total") {
-            "counter"
-        } else {
-            "gauge"
-        },
-    );
-    for (labels, readings) in series {
-        let _ = writeln!(out, "pg2search_{name}{{{labels}}} {}", read(readings));
-    }
-}
-
 pub fn render(databases: &BTreeMap<String, Readings>) -> String {
-    let databases: Vec<(String, &Readings)> = databases
-        .iter()
-        .map(|(name, readings)| (label("database", name), readings))
-        .collect();
-    let indices = databases.iter().flat_map(|(labels, readings)| {
-        readings
-            .indices
-            .iter()
-            .map(move |(name, index)| (format!("{labels},{}", label("index", name)), index))
-    });
-    let (indices, mut out): (Vec<_>, _) = (indices.collect(), String::new());
-    BY_DATABASE
-        .iter()
-        .for_each(|metric| family(&mut out, metric, &databases));
-    BY_INDEX
-        .iter()
-        .for_each(|metric| family(&mut out, metric, &indices));
+    let mut registry = Registry::with_prefix("pg2search");
+    registry.register_collector(Box::new(Snapshot(databases.clone())));
+    let mut page = String::new();
+    // Writing to a string does not fail.
+    let _ = prometheus_text::encode(&mut page, &registry);
+    page
+}
 
-    let name = "commit_to_index_seconds";
-    heading(
-        &mut out,
-        name,
-        "From the first commit of a round of changes until the engine has taken them.",
-        "histogram",
-    );
-    for (labels, readings) in &databases {
-        let bounds = LATENCY_BUCKETS
-            .iter()
-            .map(f64::to_string)
-            .chain(["+Inf".to_owned()]);
-        let mut total = 0;
-        for (bound, count) in bounds.zip(readings.latency_counts) {
-            total += count;
-            let _ = writeln!(
-                out,
-                "pg2search_{name}_bucket{{{labels},le=\"{bound}\"}} {total}"
-            );
+/// The readings of each database at one moment.
+#[derive(Debug)]
+struct Snapshot(BTreeMap<String, Readings>);
+
+impl Collector for Snapshot {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let (mut databases, mut indices) = (Vec::new(), Vec::new());
+        for (database, readings) in &self.0 {
+            let label = ("database", database.as_str());
+            databases.push((vec![label], readings));
+            for (name, index) in &readings.indices {
+                indices.push((vec![label, ("index", name.as_str())], index));
+            }
         }
-        let _ = writeln!(
-            out,
-            "pg2search_{name}_sum{{{labels}}} {}\npg2search_{name}_count{{{labels}}} {total}",
-            readings.latency_sum
-        );
+        encode_table(&mut encoder, BY_DATABASE, &databases)?;
+        encode_table(&mut encoder, BY_INDEX, &indices)?;
+        encode_latency(&mut encoder, &databases)
     }
-    out
+}
+
+fn encode_table<T>(
+    encoder: &mut DescriptorEncoder,
+    table: &[Metric<T>],
+    series: &[(Labels, &T)],
+) -> fmt::Result {
+    for (name, help, read) in table {
+        // The encoder gives a counter its suffix.
+        let (name, kind) = match name.strip_suffix("_total") {
+            Some(stem) => (stem, MetricType::Counter),
+            None => (*name, MetricType::Gauge),
+        };
+        let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+        for (labels, readings) in series {
+            let (sample, value) = (family.encode_family(labels)?, read(readings));
+            match kind {
+                MetricType::Counter => ConstCounter::new(value as u64).encode(sample)?,
+                // So that `1` is not written as `1.0`.
+                _ if value.fract() == 0.0 => ConstGauge::new(value as i64).encode(sample)?,
+                _ => ConstGauge::new(value).encode(sample)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn encode_latency(encoder: &mut DescriptorEncoder, series: &[(Labels, &Readings)]) -> fmt::Result {
+    let mut family = encoder.encode_descriptor(
+        "commit_to_index_seconds",
+        "From the first commit of a round of changes until the engine has taken them.",
+        None,
+        MetricType::Histogram,
+    )?;
+    for (labels, readings) in series {
+        let bounds = LATENCY_BUCKETS.into_iter().chain([f64::INFINITY]);
+        let buckets: Vec<(f64, u64)> = bounds.zip(readings.latency_counts).collect();
+        let count = readings.latency_counts.iter().sum();
+        family
+            .encode_family(labels)?
+            .encode_histogram::<NoLabelSet>(readings.latency_sum, count, &buckets, None)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_metric_is_written_with_its_labels_escaped() {
+        let mut readings = Readings {
+            changes: 3,
+            lag_seconds: 0.5,
+            ..Readings::default()
+        };
+        readings.index("books").rejected = 2;
+        readings.observe_latency(0.5);
+        readings.observe_latency(1000.0);
+        let page = render(&BTreeMap::from([("a\"b".to_owned(), readings)]));
+        for line in [
+            "# TYPE pg2search_changes_total counter",
+            r#"pg2search_changes_total{database="a\"b"} 3"#,
+            r#"pg2search_lag_seconds{database="a\"b"} 0.5"#,
+            r#"pg2search_rejected_documents{database="a\"b",index="books"} 2"#,
+            r#"pg2search_commit_to_index_seconds_bucket{database="a\"b",le="1"} 1"#,
+            r#"pg2search_commit_to_index_seconds_bucket{database="a\"b",le="+Inf"} 2"#,
+            r#"pg2search_commit_to_index_seconds_count{database="a\"b"} 2"#,
+        ] {
+            assert!(page.lines().any(|it| it == line), "{line} is not in {page}");
+        }
+    }
 }

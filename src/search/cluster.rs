@@ -1,5 +1,9 @@
 //! The engine that we are talking to.
 
+use elasticsearch::cat::CatPluginsParts;
+use elasticsearch::indices::IndicesRefreshParts;
+use elasticsearch::ingest::IngestGetPipelineParts;
+use elasticsearch::{CountParts, InfoParts};
 use serde_json::Value;
 
 use super::client::{Client, Error, Method, Request};
@@ -30,7 +34,9 @@ impl Cluster {
         if client.is_serverless() {
             return Ok(cluster);
         }
-        let about = cluster.json(Request::new(Method::Get, &[])).await?;
+        let about = cluster
+            .json(Request::to(Method::Get, InfoParts::None.url()))
+            .await?;
         let version = about["version"]["number"].as_str().unwrap_or_default();
         let mut numbers = version
             .split(['.', '-'])
@@ -95,7 +101,9 @@ impl Cluster {
             return Ok(self.dialect);
         }
         let plugins = self
-            .if_offered(Request::new(Method::Get, &["_cat", "plugins"]).query("format", "json"))
+            .if_offered(
+                Request::to(Method::Get, CatPluginsParts::None.url()).query("format", "json"),
+            )
             .await?;
         let vectors = plugins
             .as_ref()
@@ -138,15 +146,17 @@ impl Cluster {
 
     pub async fn refresh(&self, index: &str) -> Result<(), Error> {
         if !self.client.is_serverless() {
-            self.json(Request::new(Method::Post, &[index, "_refresh"]).read_only())
-                .await?;
+            self.json(
+                Request::to(Method::Post, IndicesRefreshParts::Index(&[index]).url()).read_only(),
+            )
+            .await?;
         }
         Ok(())
     }
 
     pub async fn count(&self, index: &str) -> Result<u64, Error> {
         let answer = self
-            .if_found(Request::new(Method::Get, &[index, "_count"]))
+            .if_found(Request::to(Method::Get, CountParts::Index(&[index]).url()))
             .await?;
         Ok(answer
             .and_then(|answer| answer["count"].as_u64())
@@ -156,7 +166,10 @@ impl Cluster {
     /// True also when our role may not look.
     pub async fn has_pipeline(&self, name: &str) -> Result<bool, Error> {
         match self
-            .json(Request::new(Method::Get, &["_ingest", "pipeline", name]))
+            .json(Request::to(
+                Method::Get,
+                IngestGetPipelineParts::Id(name).url(),
+            ))
             .await
         {
             Err(error) if matches!(error.status(), Some(403 | 404)) => {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use elasticsearch::ingest::IngestSimulateParts;
+use elasticsearch::{ClearScrollParts, MgetParts, ScrollParts, SearchParts, SearchShardsParts};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -54,8 +56,8 @@ pub async fn get(
         out.push(b'}');
     });
     body.push(b'}');
-    let request =
-        Request::new(Method::Post, &[index, "_mget"]).query("_source", with_source.to_string());
+    let request = Request::to(Method::Post, MgetParts::Index(index).url())
+        .query("_source", with_source.to_string());
     // Without the source, the routing is left out unless it is asked for.
     let request = if with_source {
         request
@@ -105,7 +107,7 @@ pub async fn routing_of_each_shard(cluster: &Cluster, index: &Index) -> Result<V
     let mut candidates = 0u32..;
     while found.len() < index.shards {
         let routing = candidates.next().unwrap_or_default().to_string();
-        let request = Request::new(Method::Get, &[&index.name, "_search_shards"])
+        let request = Request::to(Method::Get, SearchShardsParts::Index(&[&index.name]).url())
             .query("routing", &routing)
             .query("filter_path", "shards.shard");
         let answer = cluster.json(request).await?;
@@ -159,7 +161,7 @@ impl<'a> Scroll<'a> {
 
     fn new(cluster: &'a Cluster, index: &str, mut search: Value) -> Scroll<'a> {
         search["sort"] = json!(["_doc"]);
-        let request = Request::new(Method::Post, &[index, "_search"])
+        let request = Request::to(Method::Post, SearchParts::Index(&[index]).url())
             .query("scroll", SCROLL_LIFE)
             .query("allow_partial_search_results", "false");
         Scroll {
@@ -197,7 +199,7 @@ impl<'a> Scroll<'a> {
         }
         let request = match (self.first.take(), &self.id) {
             (Some(first), _) => first,
-            (None, Some(id)) => Request::new(Method::Post, &["_search", "scroll"])
+            (None, Some(id)) => Request::to(Method::Post, ScrollParts::None.url())
                 .json(&json!({"scroll": SCROLL_LIFE, "scroll_id": id})),
             (None, None) => return Ok(None),
         };
@@ -217,7 +219,7 @@ impl<'a> Scroll<'a> {
             let _ = self
                 .cluster
                 .json(
-                    Request::new(Method::Delete, &["_search", "scroll"])
+                    Request::to(Method::Delete, ClearScrollParts::None.url())
                         .json(&json!({"scroll_id": self.id.take()})),
                 )
                 .await;
@@ -238,11 +240,8 @@ pub async fn survive(
         .iter()
         .map(|(id, source)| json!({"_index": index, "_id": id, "_source": parsed(source)}))
         .collect();
-    let request = Request::new(
-        Method::Post,
-        &["_ingest", "pipeline", pipeline, "_simulate"],
-    )
-    .json(&json!({"docs": documents}));
+    let request = Request::to(Method::Post, IngestSimulateParts::Id(pipeline).url())
+        .json(&json!({"docs": documents}));
     let answer = cluster.json(request.read_only()).await?;
     Ok((0..documents.len())
         .map(|at| answer["docs"][at]["doc"].is_object())

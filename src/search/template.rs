@@ -3,6 +3,9 @@
 //! A template written for `books` does not match a generation's name, so we ask what it would
 //! give `books` and put that into the generation ourselves.
 
+use elasticsearch::indices::{
+    IndicesGetIndexTemplateParts, IndicesGetTemplateParts, IndicesSimulateTemplateParts,
+};
 use serde_json::{Value, json};
 
 use super::client::{Error, Method, Request};
@@ -41,11 +44,14 @@ fn has_vector(kind: &Kind) -> bool {
 /// What templates give the first of `names` that any matches. The engine will not simulate a name
 /// that is already an alias, so the matching is done here.
 async fn template(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
-    let list =
-        Request::new(Method::Get, &["_index_template"]).query("filter_path", COMPOSABLE_FIELDS);
+    let list = Request::to(Method::Get, IndicesGetIndexTemplateParts::None.url())
+        .query("filter_path", COMPOSABLE_FIELDS);
     let (composable, legacy) = tokio::try_join!(
         cluster.if_offered(list),
-        cluster.if_offered(Request::new(Method::Get, &["_template"]))
+        cluster.if_offered(Request::to(
+            Method::Get,
+            IndicesGetTemplateParts::None.url()
+        ))
     )?;
     let (composable, legacy) = (composable.unwrap_or_default(), legacy.unwrap_or_default());
     for name in names {
@@ -57,13 +63,10 @@ async fn template(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
         if let Some(best) =
             matching.max_by_key(|named| named["index_template"]["priority"].as_i64())
         {
-            let path = [
-                "_index_template",
-                "_simulate",
-                best["name"].as_str().unwrap_or_default(),
-            ];
+            let name = best["name"].as_str().unwrap_or_default();
+            let path = IndicesSimulateTemplateParts::Name(name).url();
             return Ok(cluster
-                .json(Request::new(Method::Post, &path).read_only())
+                .json(Request::to(Method::Post, path).read_only())
                 .await?["template"]
                 .take());
         }
@@ -104,7 +107,7 @@ pub async fn objection(cluster: &Cluster, body: &Value) -> Result<Option<String>
     let trial = json!({"index_patterns": [generation::new_name("pg2search-trial")], "priority": 2_024_071_113, "template": body});
     match cluster
         .if_offered(
-            Request::new(Method::Post, &["_index_template", "_simulate"])
+            Request::to(Method::Post, IndicesSimulateTemplateParts::None.url())
                 .json(&trial)
                 .read_only(),
         )

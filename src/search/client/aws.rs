@@ -4,13 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Method};
 use reqsign_aws_v4::{Credential, DefaultCredentialProvider, PercentEncodingMode, RequestSigner};
 use reqsign_core::{CommandOutput, Context, StaticEnv};
 use ring::{digest, hmac};
 
-use super::fetch::web_client;
-use super::{Error, Method};
+use super::{Error, web};
 use crate::problem::Problem;
 use crate::settings::Aws;
 
@@ -46,9 +45,9 @@ impl Signer {
     }
 
     /// The headers that authorize this request.
-    pub async fn sign(&self, method: Method, url: &str, body: &[u8]) -> Result<HeaderMap, Error> {
+    pub async fn sign(&self, method: &Method, url: &str, body: &[u8]) -> Result<HeaderMap, Error> {
         let (mut request, ()) = http::Request::builder()
-            .method(format!("{method:?}").to_uppercase().as_str())
+            .method(method)
             .uri(url)
             .header(
                 "x-amz-content-sha256",
@@ -101,7 +100,8 @@ impl reqsign_core::HttpSend for Machine {
     async fn http_send(&self, request: http::Request<Bytes>) -> Outcome<http::Response<Bytes>> {
         let exchange = async {
             let request = reqwest::Request::try_from(request)?;
-            let mut client = web_client(request.url())?.redirect(reqwest::redirect::Policy::none());
+            let mut client =
+                web::client_with_system_roots(request.url())?.timeout(CREDENTIALS_PATIENCE);
             // Only the services of the instance or container speak plain HTTP.
             if request.url().scheme() == "http" {
                 client = client.no_proxy().timeout(LOCAL_SERVICE_PATIENCE);

@@ -112,28 +112,21 @@ impl Error {
         }
     }
 
-    /// The transport cannot be told to leave redirects alone. It drops the Authorization header
-    /// on the way to another server, and may turn a write into a GET, so what comes of it is void.
-    pub(super) fn redirected(node: &url::Url, to: &url::Url) -> Error {
-        let (from, to) = (super::shown(node), to.origin().ascii_serialization());
+    pub(super) fn redirected(status: u16, node: &url::Url, origin: &str) -> Error {
+        let from = super::shown(node);
         Error::Refused {
-            status: 302,
+            status,
             kind: String::new(),
-            reason: format!("{from} redirects to another address, on {to}"),
+            reason: format!("{from} redirects to another address, on {origin}"),
         }
     }
 
     /// A request to `node` that got no whole answer.
-    pub(super) fn unanswered(node: &url::Url, error: &elasticsearch::Error) -> Error {
-        let last_url =
-            tls::causes(error).find_map(|cause| cause.downcast_ref::<reqwest::Error>()?.url());
-        if let Some(elsewhere) = last_url.filter(|url| url.origin() != node.origin()) {
-            return Error::redirected(node, elsewhere);
-        }
+    pub(super) fn unanswered(node: &url::Url, error: &reqwest::Error) -> Error {
         let engine = format!("the search engine at {}", super::shown(node));
         if let Some(mut problem) = tls::diagnose(error, &TLS_SETTINGS) {
             let tls_error = tls::causes(error).find_map(|cause| cause.downcast_ref());
-            let in_handshake = is_connect(error);
+            let in_handshake = error.is_connect();
             match tls_error {
                 Some(rustls::Error::InvalidMessage(_)) if in_handshake => {
                     problem = problem.fix("if it speaks plain HTTP, start its URL with http://");
@@ -147,7 +140,7 @@ impl Error {
             return Error::Unfit(problem);
         }
         let cause = root_cause(error);
-        if is_connect(error) {
+        if error.is_connect() {
             Error::Unreachable(format!(
                 "cannot connect to {engine}: {cause}; check that Elasticsearch or OpenSearch is running there, or set ELASTICSEARCH_URL to where it is"
             ))
@@ -163,10 +156,6 @@ impl Error {
             Error::InDoubt(format!("lost {engine}: {cause}"))
         }
     }
-}
-
-fn is_connect(error: &elasticsearch::Error) -> bool {
-    tls::causes(error).any(|cause| cause.downcast_ref().is_some_and(reqwest::Error::is_connect))
 }
 
 fn about_certificate(alert: rustls::AlertDescription) -> bool {

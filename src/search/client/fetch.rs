@@ -5,9 +5,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::error::root_cause;
-use super::nodes::is_loopback;
+use super::web;
 use crate::problem::Problem;
-use crate::tls;
 
 const MOST_MEGABYTES: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -34,13 +33,23 @@ pub async fn fetch(url: &str) -> Result<Vec<u8>, Problem> {
     };
     let broken = |error: reqwest::Error| failed(root_cause(&error.without_url()));
 
-    let mut response = web_client(&url)
-        .and_then(reqwest::ClientBuilder::build)
+    let mut response = web::client_with_system_roots(&url)
+        .and_then(|client| client.timeout(PATIENCE).build())
         .map_err(broken)?
         .get(url)
         .send()
         .await
         .map_err(broken)?;
+    // A schema can name programs to run, so it comes only from the server that the user named.
+    if let Some(origin) = web::redirect_origin(&response) {
+        let place = if stray_at {
+            ""
+        } else {
+            &format!(", on {origin}")
+        };
+        return Err(failed(format!("it redirects to another address{place}"))
+            .fix("give the final address in --schema_url or SCHEMA_URL"));
+    }
     if !response.status().is_success() {
         return Err(failed(format!("the server answered {}", response.status())));
     }
@@ -52,22 +61,4 @@ pub async fn fetch(url: &str) -> Result<Vec<u8>, Problem> {
         }
     }
     Ok(content)
-}
-
-/// For servers other than the engine.
-pub(super) fn web_client(url: &Url) -> reqwest::Result<reqwest::ClientBuilder> {
-    let mut builder = reqwest::Client::builder()
-        .user_agent(super::AGENT)
-        .referer(false)
-        .timeout(PATIENCE);
-    if is_loopback(url) {
-        builder = builder.no_proxy();
-    }
-    if url.scheme() == "https" {
-        builder = builder.https_only(true);
-        for root in tls::system_roots() {
-            builder = builder.add_root_certificate(reqwest::Certificate::from_der(&root)?);
-        }
-    }
-    Ok(builder)
 }

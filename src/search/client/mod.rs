@@ -8,6 +8,7 @@ mod error;
 mod fetch;
 mod nodes;
 mod request;
+mod web;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -16,9 +17,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use elasticsearch::http::headers::{
-    AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT,
-};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use url::Url;
 
 pub use elasticsearch::http::Method;
@@ -30,12 +29,11 @@ use crate::problem::Problem;
 use crate::settings::{SearchSettings, Secret};
 use nodes::{Node, Nodes};
 
-const AGENT: &str = concat!("pg2search/", env!("CARGO_PKG_VERSION"));
-
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<Transport>);
 
-struct Shared {
+/// The nodes, and how every request to them is sent.
+struct Transport {
     nodes: Nodes,
     /// Those of every request.
     headers: HeaderMap,
@@ -47,7 +45,7 @@ struct Shared {
 
 /// A request as it goes to any node.
 struct Prepared {
-    method: Method,
+    method: http::Method,
     target: String,
     headers: HeaderMap,
     body: Option<Bytes>,
@@ -58,11 +56,11 @@ impl Client {
     /// Reads the certificate files, but does not connect.
     pub fn new(settings: &SearchSettings) -> Result<Client, Problem> {
         let mut headers = HeaderMap::new();
-        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         if settings.aws.is_none() {
             headers.extend(authorization(settings)?.map(|value| (AUTHORIZATION, value)));
         }
-        Ok(Client(Arc::new(Shared {
+        Ok(Client(Arc::new(Transport {
             nodes: Nodes::new(settings)?,
             headers,
             signer: settings.aws.as_ref().map(aws::Signer::new),
@@ -127,13 +125,12 @@ impl Client {
             }
             body = Some(bytes);
         }
-        let (method, timeout) = (request.method, request.timeout.unwrap_or(self.0.timeout));
         Ok(Prepared {
-            method,
+            method: http_method(request.method),
             target,
             headers,
             body,
-            timeout,
+            timeout: request.timeout.unwrap_or(self.0.timeout),
         })
     }
 
@@ -150,32 +147,36 @@ impl Client {
         if let Some(signer) = &self.0.signer {
             headers.extend(
                 signer
-                    .sign(*method, &url, body.as_deref().unwrap_or_default())
+                    .sign(method, &url, body.as_deref().unwrap_or_default())
                     .await?,
             );
         }
         let unanswered = |error| Error::unanswered(&node.url, &error);
-        let response = node
-            .transport
-            .send(
-                *method,
-                target,
-                headers,
-                None::<&()>,
-                body.clone(),
-                Some(*timeout),
-            )
-            .await
-            .map_err(unanswered)?;
-        if response.url().as_str() != url {
-            return Err(Error::redirected(&node.url, response.url()));
+        let mut sending = node.http.request(method.clone(), url);
+        if let Some(body) = body {
+            sending = sending.body(body.clone());
         }
-        let status = response.status_code().as_u16();
+        let sending = sending.headers(headers).timeout(*timeout);
+        let response = sending.send().await.map_err(unanswered)?;
+        let status = response.status().as_u16();
+        if let Some(origin) = web::redirect_origin(&response) {
+            return Err(Error::redirected(status, &node.url, &origin));
+        }
         let body = response.bytes().await.map_err(unanswered)?;
         match status {
             200..300 => Ok(Reply { status, body }),
             _ => Err(Error::refused(status, &body)),
         }
+    }
+}
+
+fn http_method(method: Method) -> http::Method {
+    match method {
+        Method::Get => http::Method::GET,
+        Method::Put => http::Method::PUT,
+        Method::Post => http::Method::POST,
+        Method::Delete => http::Method::DELETE,
+        Method::Head => http::Method::HEAD,
     }
 }
 
@@ -202,7 +203,7 @@ fn authorization(settings: &SearchSettings) -> Result<Option<HeaderValue>, Probl
     Ok(Some(value))
 }
 
-/// Done here and not by the transport, because a signature covers the bytes as they are sent.
+/// Done here and not by the HTTP client, because a signature covers the bytes as they are sent.
 async fn gzip(bytes: Bytes) -> std::io::Result<Bytes> {
     let compress = move || {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

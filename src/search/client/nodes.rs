@@ -4,12 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use elasticsearch::auth::{ClientCertificate, Credentials};
-use elasticsearch::cert::{Certificate, CertificateValidation};
-use elasticsearch::http::transport::{SingleNodeConnectionPool, Transport, TransportBuilder};
 use url::Url;
 
 use super::error::{TLS_SETTINGS, root_cause};
+use super::web;
 use crate::problem::Problem;
 use crate::settings::SearchSettings;
 use crate::tls;
@@ -21,7 +19,7 @@ const LONGEST_REST: Duration = Duration::from_secs(300);
 pub struct Node {
     /// Ends with a slash.
     pub url: Url,
-    pub transport: Transport,
+    pub http: reqwest::Client,
     rest: Mutex<Option<Rest>>,
 }
 
@@ -65,10 +63,10 @@ impl Nodes {
         let node = |url: &Url| {
             let mut url = url.clone();
             url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-            let transport = transport(&url, settings)?;
+            let http = http_client(&url, settings)?;
             Ok(Node {
                 url,
-                transport,
+                http,
                 rest: Mutex::default(),
             })
         };
@@ -91,35 +89,19 @@ impl Nodes {
     }
 }
 
-/// A proxy named in the environment cannot reach this machine's own addresses.
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        _ => url.host_str() == Some("localhost"),
-    }
-}
-
-fn transport(url: &Url, settings: &SearchSettings) -> Result<Transport, Problem> {
-    let pool = SingleNodeConnectionPool::new(url.clone());
-    let mut builder = TransportBuilder::new(pool).enable_meta_header(false);
-    if is_loopback(url) {
-        builder = builder.disable_proxy();
-    }
+fn http_client(url: &Url, settings: &SearchSettings) -> Result<reqwest::Client, Problem> {
+    let mut builder = web::client(url);
     if url.scheme() == "https" {
-        builder = builder.cert_validation(validation(settings)?);
-        if let Some(identity) = identity(settings)? {
-            builder = builder.auth(Credentials::Certificate(ClientCertificate::Pem(identity)));
+        builder = validating(builder, settings)?;
+        if let Some(pem) = identity(settings)? {
+            builder = builder.identity(reqwest::Identity::from_pem(&pem).map_err(unusable)?);
         }
     }
-    builder.build().map_err(|error| match error {
-        elasticsearch::http::transport::BuildError::Cert(error) => unusable(&error),
-        error => unusable(&error),
-    })
+    builder.build().map_err(unusable)
 }
 
-fn unusable(error: &(dyn std::error::Error + 'static)) -> Problem {
-    let cause = root_cause(error);
+fn unusable(error: reqwest::Error) -> Problem {
+    let cause = root_cause(&error);
     Problem::error(format!(
         "cannot use the certificates for the search engine: {cause}"
     ))
@@ -129,22 +111,17 @@ fn unusable(error: &(dyn std::error::Error + 'static)) -> Problem {
     ))
 }
 
-/// The transport always trusts the public authorities; this adds the user's or the machine's.
-fn validation(settings: &SearchSettings) -> Result<CertificateValidation, Problem> {
+/// The client always trusts the public authorities; this adds the user's or the machine's.
+fn validating(
+    builder: reqwest::ClientBuilder,
+    settings: &SearchSettings,
+) -> Result<reqwest::ClientBuilder, Problem> {
     let roots = match &settings.ca_certs {
-        _ if !settings.verify_certs => return Ok(CertificateValidation::None),
+        _ if !settings.verify_certs => return Ok(builder.danger_accept_invalid_certs(true)),
         Some(path) => tls::certificates(path, TLS_SETTINGS.roots)?,
         None => tls::system_roots(),
     };
-    let mut bundle: Option<Certificate> = None;
-    for root in roots {
-        let root = Certificate::from_der(&root).map_err(|error| unusable(&error))?;
-        match &mut bundle {
-            Some(bundle) => bundle.append(root),
-            None => bundle = Some(root),
-        }
-    }
-    Ok(bundle.map_or(CertificateValidation::Default, CertificateValidation::Full))
+    web::trusting(builder, &roots).map_err(unusable)
 }
 
 /// The client certificate and its key, as one PEM text.

@@ -21,7 +21,7 @@ const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b',').remove(b'*');
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(super) method: Method,
-    segments: Vec<String>,
+    path: String,
     query: Vec<(&'static str, String)>,
     /// With its content type.
     pub(super) body: Option<(&'static str, Bytes)>,
@@ -33,9 +33,15 @@ impl Request {
     /// Each item of `path` is one segment, whatever characters it has.
     pub fn new(method: Method, path: &[&str]) -> Request {
         let encode = |segment: &&str| utf8_percent_encode(segment, RESERVED_IN_PATH).to_string();
+        let segments: Vec<String> = path.iter().map(encode).collect();
+        Request::to(method, format!("/{}", segments.join("/")))
+    }
+
+    /// `path` comes from one of the `elasticsearch` crate's `…Parts`, which escape what is in them.
+    pub fn to(method: Method, path: impl Into<String>) -> Request {
         Request {
             method,
-            segments: path.iter().map(encode).collect(),
+            path: path.into(),
             query: Vec::new(),
             body: None,
             timeout: None,
@@ -76,11 +82,11 @@ impl Request {
     /// The path and query, relative to a node's URL. None if a segment would vanish from a URL,
     /// which would turn a request about one document into one about its whole index.
     pub(super) fn target(&self) -> Option<String> {
-        let vanishes = |segment: &String| matches!(segment.as_str(), "" | "." | "..");
-        if self.segments != [""] && self.segments.iter().any(vanishes) {
+        let mut target = self.path.strip_prefix('/')?.to_owned();
+        let vanishes = |segment| matches!(segment, "" | "." | "..");
+        if !target.is_empty() && target.split('/').any(vanishes) {
             return None;
         }
-        let mut target = self.segments.join("/");
         for (position, (key, value)) in self.query.iter().enumerate() {
             target.extend([if position == 0 { "?" } else { "&" }, key, "="]);
             target.extend(utf8_percent_encode(value, RESERVED));

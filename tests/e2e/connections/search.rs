@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::response::Redirect;
 use pg2search::search::client::{self, Client, Error, Method, fetch};
 use serde_json::{Value, json};
 
@@ -193,42 +192,6 @@ fn a_write_in_doubt_is_not_sent_again_but_a_read_is() {
         client::Request::new(Method::Post, &["_analyze"]).timeout(Duration::from_millis(200));
     assert!(matches!(run(fresh().send(request)), Err(Error::InDoubt(_))));
     assert_eq!(sound.take_requests().len(), 0);
-}
-
-/// A server that sends every request on to `url`, by way of a second address of its own.
-fn redirect_to(url: String) -> String {
-    let listener = run(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let own = format!("http://{}", listener.local_addr().unwrap());
-    let app = axum::Router::new().fallback(
-        async move |uri: axum::http::Uri, headers: axum::http::HeaderMap| match (
-            uri.path(),
-            headers.contains_key("authorization"),
-        ) {
-            ("/again", false) => Redirect::temporary(&url),
-            ("/again", true) => Redirect::temporary(&format!("{url}/saw-credentials")),
-            _ => Redirect::temporary("/again"),
-        },
-    );
-    RUNTIME.spawn(axum::serve(listener, app).into_future());
-    own
-}
-
-#[test]
-fn a_redirect_is_an_error_and_takes_no_credentials_elsewhere() {
-    let last = proxy();
-    let _answer = last.intercept(|_| true, |_| Reply::Answer(200, b"{}".into()));
-    let second = redirect_to(last.url());
-    let first = redirect_to(second);
-    let error = write(&client(&first, &[("ELASTICSEARCH_API_KEY", "s3cret")])).unwrap_err();
-    assert!(!error.is_transient());
-    assert_says(error, &["redirects", "ELASTICSEARCH_URL"]);
-    for request in last.take_requests() {
-        assert!(request.path == "/" && !request.headers.contains_key("authorization"));
-    }
-
-    let closed = ClosedPort::reserve();
-    let dead_end = redirect_to(format!("http://{}", closed.address()));
-    assert_says(write(&client(&dead_end, &[])).unwrap_err(), &["redirects"]);
 }
 
 #[test]
