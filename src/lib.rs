@@ -2,6 +2,7 @@
 //!
 //! docs/architecture.md has the code map.
 
+mod bom;
 pub mod cli;
 pub mod commands;
 pub mod document;

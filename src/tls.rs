@@ -20,8 +20,7 @@ pub fn read_pem(path: &Path, setting: &str) -> Result<Vec<u8>, Problem> {
     let bytes = std::fs::read(path).map_err(|error| {
         Problem::error(format!("cannot read {shown}: {error}")).fix(format!("check {setting}"))
     })?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    Ok([text, b"\n"].concat())
+    Ok([crate::bom::strip_bytes(&bytes), b"\n"].concat())
 }
 
 /// Every item of one kind in a PEM file, of which there must be at least one.

@@ -79,7 +79,7 @@ impl Source {
             let line = memchr::memchr_iter(b'\n', valid).count() + 1;
             wrong_encoding(format!("has bytes that are not UTF-8 on line {line}"))
         })?;
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let text = crate::bom::strip(&text).to_owned();
         Ok(Source { name, text })
     }
 

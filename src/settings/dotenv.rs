@@ -45,7 +45,7 @@ pub(super) fn parse(
     if text.contains('\0') {
         return Err(Problem::error(".env holds zero bytes").fix("save it as UTF-8, not UTF-16"));
     }
-    let text = text.trim_start_matches('\u{feff}');
+    let text = crate::bom::strip(text);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut pairs: Vec<(String, String)> = Vec::new();
     let mut rest = text.trim_start();

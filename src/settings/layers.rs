@@ -217,7 +217,7 @@ impl<'a> Layers<'a> {
                 .fix("give the path of a UTF-8 file that holds only the value")
         });
         let text = self.keep(text)?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = crate::bom::strip(&text);
         Some(text.trim_end_matches(['\r', '\n']).to_owned())
     }
 

@@ -9,11 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::guard::{self, Admitted};
 use super::refusal::{Refusal, shown};
+use crate::bom;
 use crate::commands::SchemaFile;
 use crate::problem::Problem;
 use crate::schema::Source;
-
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Saved {
@@ -100,8 +99,8 @@ fn replace(target: &Path, draft: &Path, text: &str) -> io::Result<()> {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         file.set_permissions(old.permissions())?;
-        if fs::read(target)?.starts_with(BYTE_ORDER_MARK.as_bytes()) {
-            file.write_all(BYTE_ORDER_MARK.as_bytes())?;
+        if fs::read(target)?.starts_with(bom::MARK.as_bytes()) {
+            file.write_all(bom::MARK.as_bytes())?;
         }
     }
     file.write_all(text.as_bytes())?;

@@ -24,7 +24,7 @@ pub fn lookup(path: &Path, host: &Host, database: &str, user: &str) -> Option<Se
 }
 
 fn find(text: &str, wanted: [&str; 4]) -> Option<Secret> {
-    let lines = text.trim_start_matches('\u{feff}').lines();
+    let lines = crate::bom::strip(text).lines();
     lines
         .filter(|line| !line.starts_with('#'))
         .find_map(|mut line| {

@@ -19,6 +19,7 @@ use serde_json::Value as Json;
 use super::path::Path;
 use super::step::{Compiled, Context, Step, Transform, one_or_many, one_or_many_schema};
 use super::{Field, Kind, Rejection};
+use crate::bom;
 use crate::json::{Peek, Value, set_field};
 use crate::problem::{Place, Problem};
 use csv_options::CsvOptions;
@@ -211,7 +212,7 @@ fn reader(options: &Options, place: &Place, context: &mut Context) -> Option<Rea
 impl Parser {
     fn rows(&self, source: &Value) -> Result<Value<'static>, Failure> {
         let is_json = matches!(self.reader, Reader::Json(_));
-        let is_content = |text: &str| without_mark(text).trim_start().starts_with(['{', '[']);
+        let is_content = |text: &str| bom::strip(text).trim_start().starts_with(['{', '[']);
         let original = match source.peek() {
             Peek::Null => return Ok(Value::Null),
             Peek::Text(text) if !is_json || self.on_text || is_content(&text) => text,
@@ -229,7 +230,7 @@ impl Parser {
             let limit = MOST_BYTES_IN >> 20;
             return Err(Failure::plain(format!("it is larger than {limit} MiB")));
         }
-        let text = without_mark(&original);
+        let text = bom::strip(&original);
         let mut rows = Rows::new(self.raw.as_deref(), &original);
         match &self.reader {
             Reader::Json(_) if text.trim_ascii() == "null" => return Ok(Value::Null),
@@ -252,10 +253,6 @@ impl Parser {
             None => Rejection::plain(start),
         }
     }
-}
-
-fn without_mark(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
 }
 
 impl Step for Parse {
