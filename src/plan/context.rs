@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::{Catalog, Column, Oid, Questions, Refusal, Relation};
 use super::expression::{self, Objection};
+use super::fingerprint::Layout;
 use super::key::KeyColumn;
 use super::{Hop, Watch};
 use crate::problem::{Place, Problem};
@@ -21,8 +22,7 @@ pub struct Context<'a> {
     pub watches: Vec<Watch>,
     /// The relations that statements name.
     pub read: BTreeSet<Oid>,
-    /// What the catalog contributed to the shape of documents.
-    pub layout: Vec<String>,
+    pub layout: Layout,
 }
 
 impl<'a> Context<'a> {
@@ -35,7 +35,7 @@ impl<'a> Context<'a> {
             hops: Vec::new(),
             watches: Vec::new(),
             read: BTreeSet::new(),
-            layout: Vec::new(),
+            layout: Layout::default(),
         }
     }
 

@@ -1,14 +1,21 @@
 //! The hashes by which a stored index is compared with today's definition and catalog.
 
+mod spelling;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use postgres_protocol::escape::escape_identifier;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Plan;
 use super::catalog::{Catalog, Oid};
-use crate::transform::FlowOutput;
+use super::key::KeyColumn;
+use super::{ColumnField, Plan};
+use crate::transform::{Flow, Steps};
+use spelling::{list, optional, quoted};
 
 /// Keys under which the order of keys has a meaning.
 const ORDERED: [&str; 2] = ["replace", "shape"];
@@ -44,8 +51,52 @@ fn sorted(value: &Value) -> Value {
     }
 }
 
-pub fn of(output: &FlowOutput, layout: &[String]) -> String {
-    hash(&json!([sorted(&output.definition), output.kind, layout]).to_string())
+/// What shapes documents besides their definition, in the order in which the planner met it.
+#[derive(Default)]
+pub struct Layout(Vec<String>);
+
+impl Layout {
+    pub fn add_key(&mut self, key: &[KeyColumn]) {
+        let column = |column: &KeyColumn| {
+            format!(
+                "({}, {})",
+                quoted(&column.name),
+                spelling::form(column.form)
+            )
+        };
+        self.0.push(format!("key {}", list(key, column)));
+    }
+
+    pub fn add_join(&mut self, parent: &[KeyColumn], child: &[KeyColumn]) {
+        let [parent, child] = [parent, child].map(|columns| {
+            let names = columns.iter().map(|column| escape_identifier(&column.name));
+            Vec::from_iter(names).join(" ")
+        });
+        self.0.push(format!("join {parent} to {child}"));
+    }
+
+    pub fn add_node(&mut self, columns: &[ColumnField], steps: &Steps) {
+        self.0.extend(columns.iter().map(|column| {
+            format!(
+                "{} {}",
+                quoted(&column.name),
+                spelling::render(&column.render)
+            )
+        }));
+        self.0.extend(steps.editions().map(str::to_owned));
+    }
+
+    /// One for each of the flow's outputs.
+    pub fn fingerprints(&self, flow: &Flow) -> Vec<String> {
+        let outputs = flow.outputs().iter().enumerate();
+        let fingerprints = outputs.map(|(position, output)| {
+            let mut lines: Vec<&str> = self.0.iter().map(String::as_str).collect();
+            lines.extend(flow.editions(position));
+            let kind = spelling::kind(&output.kind);
+            hash(&json!([sorted(&output.definition), kind, lines]).to_string())
+        });
+        fingerprints.collect()
+    }
 }
 
 /// Covers what the stream does not show: a table replaced, attached, detached or published anew,
@@ -62,14 +113,16 @@ pub fn revision(
         .difference(ignored)
         .filter_map(|oid| catalog.relations.get(oid))
     {
-        let published = relation
-            .membership(publication)
-            .map(|membership| membership.entry);
-        let key = relation.primary_key().map(|key| &key.columns);
+        let membership = relation.membership(publication);
+        let key = relation.primary_key();
         let _ = write!(
             text,
-            "{} {published:?} {key:?} {:?} {:?};",
-            relation.oid, relation.query_tree, relation.partition_file
+            "{} {} {} {} {};",
+            relation.oid,
+            optional(membership.map(|membership| optional(membership.entry))),
+            optional(key.map(|key| list(&key.columns, |name| quoted(name)))),
+            optional(relation.query_tree.as_deref().map(quoted)),
+            optional(relation.partition_file)
         );
         let watches = || {
             plan.watches
@@ -85,15 +138,21 @@ pub fn revision(
             }) {
                 let _ = write!(
                     text,
-                    "{:?} {} {};",
-                    column.name, column.number, column.revision
+                    "{} {} {};",
+                    quoted(&column.name),
+                    column.number,
+                    column.revision
                 );
                 collect_types(catalog, column.type_oid, &mut types);
             }
         }
     }
     for found in types.iter().map(|oid| &catalog.types[oid]) {
-        let _ = write!(text, "{:?} {:?};", found.labels, found.attributes);
+        let label = |(oid, label): &(Oid, String)| format!("({oid}, {})", quoted(label));
+        let attribute = |(name, oid): &(String, Oid)| format!("({}, {oid})", quoted(name));
+        let labels = optional(found.labels.as_ref().map(|all| list(all, label)));
+        let attributes = optional(found.attributes.as_ref().map(|all| list(all, attribute)));
+        let _ = write!(text, "{labels} {attributes};");
     }
     hash(&text)
 }
@@ -105,23 +164,5 @@ fn collect_types(catalog: &Catalog, oid: Oid, types: &mut BTreeSet<Oid>) {
         attributes
             .chain(found.element)
             .for_each(|inner| collect_types(catalog, inner, types));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_order_with_a_meaning_changes_a_definition() {
-        let of = |text: &str| definition_hash(&serde_json::from_str(text).unwrap());
-        assert_eq!(
-            of(r#"{"a": 1, "b": {"c": 2, "d": 3}}"#),
-            of(r#"{"b": {"d": 3, "c": 2}, "a": 1}"#)
-        );
-        assert_ne!(
-            of(r#"{"replace": {"f": {"a": "b", "b": "c"}}}"#),
-            of(r#"{"replace": {"f": {"b": "c", "a": "b"}}}"#)
-        );
     }
 }

@@ -178,11 +178,7 @@ impl Plan {
                         .any(|index| index.unique && !index.columns.contains(&String::new())),
             });
         Some(Plan {
-            fingerprints: flow
-                .outputs()
-                .iter()
-                .map(|output| fingerprint::of(output, &context.layout))
-                .collect(),
+            fingerprints: context.layout.fingerprints(&flow),
             entry: entry.clone(),
             root: root.node,
             key: root.key,

@@ -1,7 +1,5 @@
 //! Resolves the tree of nodes: what each one selects, how it joins, and in what order.
 
-use postgres_protocol::escape::escape_identifier;
-
 use super::catalog::Relation;
 use super::context::Context;
 use super::fields::Selection;
@@ -45,12 +43,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     let rows = Rows::matching(&table, &key, &key).filtered(node.filter.as_deref());
     let mut selection = Selection::of(&rows);
     let key_cells = selection.key_cells(&key);
-    context.layout.push(format!(
-        "key {:?}",
-        key.iter()
-            .map(|column| (&column.name, column.form))
-            .collect::<Vec<_>>()
-    ));
+    context.layout.add_key(&key);
     let exists = rows.read(&selection.cells, &[], None);
     let scan = Lookup::scan(&table, None, &key);
     let filtered_scan = Lookup::scan(&table, node.filter.as_deref(), &key);
@@ -192,12 +185,7 @@ fn resolve<'a>(
         input,
         &mut context.problems,
     );
-    context.layout.extend(
-        selection
-            .columns
-            .iter()
-            .map(|column| format!("{:?} {:?}", column.name, column.render)),
-    );
+    context.layout.add_node(&selection.columns, &steps);
     let query = query?;
     let what = format!("the query that reads {relation}");
     let result_types = context
@@ -301,18 +289,7 @@ fn resolve_child<'a>(
         Cardinality::OneToOne if join.link.is_none() => Gather::First,
         _ => Gather::All,
     };
-    let names = |columns: &[KeyColumn]| {
-        columns
-            .iter()
-            .map(|column| escape_identifier(&column.name))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    context.layout.push(format!(
-        "join {} to {}",
-        names(&join.parent),
-        names(&join.child)
-    ));
+    context.layout.add_join(&join.parent, &join.child);
     let is_covered = |key: &[String]| {
         key.iter().all(|name| {
             join.child

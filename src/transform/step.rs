@@ -45,6 +45,12 @@ impl Rejection {
 pub trait Step: Send + Sync {
     /// `value` may be raw, and after a `shape` it need not be an object.
     fn apply<'a>(&'a self, value: &mut Value<'a>) -> Result<(), Rejection>;
+
+    /// Set where an earlier release made other documents from the same options. It goes into the
+    /// fingerprint, so that just those indices are rebuilt.
+    fn edition(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// `None` when there is nothing to do to a document, or when the options cannot be read.

@@ -71,6 +71,11 @@ impl Steps {
         self.steps.is_empty()
     }
 
+    /// See [`Step::edition`].
+    pub fn editions(&self) -> impl Iterator<Item = &'static str> {
+        self.steps.iter().filter_map(|step| step.edition())
+    }
+
     pub fn apply<'a>(&'a self, value: &mut Value<'a>) -> Result<(), Rejection> {
         let run = |value: &mut Value<'a>| self.steps.iter().try_for_each(|step| step.apply(value));
         match &self.scalar {

@@ -79,6 +79,19 @@ impl Flow {
             plugins,
         }
     }
+
+    /// The edition of each step on the way to an output that has one.
+    pub fn editions(&self, output: usize) -> Vec<&'static str> {
+        let branches = std::iter::successors(Some(&self.trunk), |branch| {
+            (branch.splits.iter()).find(|split| split.outputs.contains(&output))
+        });
+        let stages = branches.flat_map(|branch| &branch.stages);
+        let editions = stages.filter_map(|stage| match stage {
+            Stage::Transform(step) => step.edition(),
+            _ => None,
+        });
+        editions.collect()
+    }
 }
 
 impl Compiler<'_> {
