@@ -191,7 +191,7 @@ test("Output JSON edits the same schema as the forms", async ({ page, studio }) 
   await expect(region(page, "Problems")).toContainText("Line 2");
   await typeCode(page, "Output JSON", studio.albums({ nodes: { table: "genre" } }));
   await input(page, "id").uncheck();
-  await expect(page.getByRole("textbox", { name: "Output JSON" })).toContainText('"columns": ["name"]');
+  await expect(page.getByRole("textbox", { name: "Output JSON" })).toContainText('"exclude": ["id"]');
 });
 
 test("a thousand tables are searched, and not all drawn", async ({ page, studio }) => {

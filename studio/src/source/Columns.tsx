@@ -2,7 +2,7 @@ import { KeyRound, Plus, X } from "lucide-react";
 import type { TableDetail } from "../api/types";
 import { DraftInput } from "../forms/DraftInput";
 import type { Slot } from "../json/slot";
-import { asList, isObject, type Json, object } from "../json/value";
+import { asList, isObject, type Json, object, withKey } from "../json/value";
 import { Button, IconButton } from "../ui/Button";
 import { ProblemsAt } from "../ui/ProblemList";
 import { Section } from "../ui/Section";
@@ -32,11 +32,28 @@ function OtherColumn({ slot }: { slot: Slot }) {
   );
 }
 
-export function Columns({ slot, columns }: { slot: Slot; columns: TableDetail["columns"] }) {
+const ALL = "*";
+
+const without = (items: readonly Json[], name: string) => items.filter((item) => item !== name);
+
+export function Columns({ node, columns }: { node: Slot; columns: TableDetail["columns"] }) {
+  const [slot, exclude] = [node.optional("columns"), node.optional("exclude")];
   const names = columns.map(({ name }) => name);
-  // No list means every column, so the last one cannot be unticked.
-  const listed: readonly Json[] = asList(slot.value).length > 0 ? asList(slot.value) : names;
-  const others = listed.filter((item) => typeof item !== "string" || !names.includes(item));
+  // All columns are never spelt out, which would ask for the secret ones by name.
+  const listed: readonly Json[] = asList(slot.value).length > 0 ? asList(slot.value) : [ALL];
+  const excluded = asList(exclude.value);
+  const hasAll = listed.includes(ALL);
+  const others = listed.filter((item) => typeof item !== "string" || ![ALL, ...names].includes(item));
+  const choose = (chosen: readonly Json[], leftOut: readonly Json[] = []) => {
+    const isPlain = chosen.length === 1 && chosen[0] === ALL;
+    const changed = withKey(node.value, "columns", isPlain ? undefined : chosen);
+    node.set(withKey(changed, "exclude", leftOut.length > 0 ? leftOut : undefined));
+  };
+  const toggle = (name: string, ticked: boolean) => {
+    const [rest, stillExcluded] = [without(listed, name), without(excluded, name)];
+    if (hasAll) choose(rest, ticked ? [...excluded, name] : stillExcluded);
+    else choose(ticked ? rest : [...listed, name], stillExcluded);
+  };
   const keys = columns.filter(({ key }) => key).map(({ name }) => name);
   const jsonColumn = columns.find(({ type }) => type === "json" || type === "jsonb");
 
@@ -45,13 +62,10 @@ export function Columns({ slot, columns }: { slot: Slot; columns: TableDetail["c
       title="Columns"
       actions={
         <>
-          <Button
-            look="quiet"
-            onClick={() => slot.set(others.length > 0 ? [...names, ...others] : undefined)}
-          >
+          <Button look="quiet" onClick={() => choose([ALL, ...(hasAll ? without(listed, ALL) : others)])}>
             All
           </Button>
-          <Button look="quiet" disabled={keys.length === 0} onClick={() => slot.set([...keys, ...others])}>
+          <Button look="quiet" disabled={keys.length === 0} onClick={() => choose([...keys, ...others])}>
             Key only
           </Button>
         </>
@@ -59,15 +73,15 @@ export function Columns({ slot, columns }: { slot: Slot; columns: TableDetail["c
     >
       <div className="ticks">
         {columns.map(({ name, type, key }) => {
-          const ticked = listed.includes(name);
+          const ticked = listed.includes(name) || (hasAll && !excluded.includes(name));
           return (
             <label key={name} title={`${name}: ${type}`}>
               <input
                 type="checkbox"
                 aria-label={name}
                 checked={ticked}
-                disabled={ticked && listed.length === 1}
-                onChange={() => slot.set(ticked ? listed.filter((item) => item !== name) : [...listed, name])}
+                disabled={ticked && !hasAll && listed.length === 1}
+                onChange={() => toggle(name, ticked)}
               />
               <code>{name}</code>
               {key && <KeyRound size={12} role="img" aria-label="primary key" />}
@@ -77,6 +91,7 @@ export function Columns({ slot, columns }: { slot: Slot; columns: TableDetail["c
         })}
       </div>
       <ProblemsAt place={slot.place} exactly />
+      <ProblemsAt place={exclude.place} />
       {slot
         .items()
         .map(

@@ -103,7 +103,7 @@ export function DataSource({ database, node, parent, rows }: Props) {
         <Relationship node={node} columns={choices} parentColumns={parentTable.choices} />
       )}
       {detail && (!node.key("aggregate").value || node.key("columns").value) && (
-        <Columns slot={node.optional("columns")} columns={columns} />
+        <Columns node={node} columns={columns} />
       )}
       <Children slot={node.optional("children")} database={database} suggestions={detail?.children ?? []} />
       {extracting && (

@@ -1,6 +1,6 @@
 import { useState } from "react";
 import { useAnswer } from "../api/useAnswer";
-import { addEntry } from "../state/entries";
+import { addEntry } from "../state/entryActions";
 import { Combobox } from "../ui/Combobox";
 import { ProblemList } from "../ui/ProblemList";
 import { TablePicker } from "./TablePicker";
