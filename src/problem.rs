@@ -128,6 +128,18 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
+/// How many problems are kept, of the file's text and of each entry's plan.
+pub const MOST_PROBLEMS: usize = 200;
+
+/// Keeps the gravest of too many problems, since each costs a search to explain and to show.
+pub fn abridge(problems: &mut Vec<Problem>) {
+    if problems.len() > MOST_PROBLEMS {
+        problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
+        problems.truncate(MOST_PROBLEMS);
+        problems.push(Problem::note("more problems are not shown"));
+    }
+}
+
 pub fn any_error(problems: &[Problem]) -> bool {
     problems.iter().any(Problem::is_error)
 }
@@ -135,9 +147,11 @@ pub fn any_error(problems: &[Problem]) -> bool {
 /// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let tolerance = (word.chars().count() / 3).clamp(1, 3);
+    let length = word.chars().count();
+    let tolerance = (length / 3).clamp(1, 3);
     known
         .into_iter()
+        .filter(|candidate| candidate.chars().count().abs_diff(length) <= tolerance)
         .map(|candidate| {
             (
                 strsim::osa_distance(&word, &candidate.to_lowercase()),

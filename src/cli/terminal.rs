@@ -85,12 +85,9 @@ pub fn print_problems(source: &Source, problems: &[Problem]) {
         let _ = LogWriter.write(source.render(problems, has_colour(&stderr())).as_bytes());
         return;
     }
+    let locate = source.locator();
     for problem in problems {
-        let line = problem
-            .place
-            .as_ref()
-            .and_then(|place| source.locate(place))
-            .map(|at| at.line);
+        let line = problem.place.as_ref().and_then(&locate).map(|at| at.line);
         let file = line.map(|_| source.name.as_str());
         match problem.severity {
             Severity::Error => tracing::error!(file, line, "{problem}"),

@@ -7,7 +7,7 @@ use super::expression::{self, Objection};
 use super::fingerprint::Layout;
 use super::key::KeyColumn;
 use super::{Hop, Watch};
-use crate::problem::{Place, Problem};
+use crate::problem::{MOST_PROBLEMS, Place, Problem, Severity, abridge};
 
 const INVALID_DATETIME: &str = "22007";
 const UNDEFINED_FUNCTION: &str = "42883";
@@ -40,9 +40,15 @@ impl<'a> Context<'a> {
     }
 
     pub fn report(&mut self, problem: Problem) {
-        if !self.problems.contains(&problem) {
+        if self.has_room_for(problem.severity) && !self.problems.contains(&problem) {
             self.problems.push(problem);
+            abridge(&mut self.problems);
         }
+    }
+
+    /// Once the list has been abridged, only a graver problem gets in.
+    pub fn has_room_for(&self, severity: Severity) -> bool {
+        self.problems.len() <= MOST_PROBLEMS || self.problems[MOST_PROBLEMS - 1].severity < severity
     }
 
     pub fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
@@ -63,11 +69,19 @@ impl<'a> Context<'a> {
             .iter()
             .filter(|(home, _)| home == schema)
             .map(|(_, name)| name.as_str());
-        let problem = match names.iter().find(|(_, other)| other == name) {
-            Some((home, _)) => problem.fix(format!(
+        let homes = names.iter().filter(|(_, other)| other == name);
+        let homes: Vec<&String> = homes.map(|(home, _)| home).collect();
+        // Another schema's table of that name may be another tenant's, so it is offered only where
+        // "schema" seems to have been left out, and there is no choice.
+        let problem = match homes[..] {
+            [home] if schema == "public" => problem.fix(format!(
                 "did you mean the one in schema {home:?}? A node's \"schema\" is never inherited"
             )),
-            None => problem
+            [_, ..] if schema == "public" => {
+                problem.fix("give the node its \"schema\", which is never inherited")
+            }
+            [_, ..] => problem.fix("create it, or check \"database\" and \"schema\""),
+            [] => problem
                 .fix("create it, or check \"database\" and \"schema\"")
                 .suggest(name, neighbours),
         };
@@ -114,6 +128,9 @@ impl<'a> Context<'a> {
         place: &Place,
     ) -> Option<&'a Column> {
         relation.column(name).or_else(|| {
+            if !self.has_room_for(Severity::Error) {
+                return None;
+            }
             let problem = Problem::error(format!("{relation} has no column {name:?}")).at(place);
             self.refuse(problem.suggest(name, relation.column_names()))
         })

@@ -18,6 +18,8 @@ pub struct Mentions {
 }
 
 const SUBQUERY_WORDS: [&str; 2] = ["select", "table"];
+/// `member.to_jsonb` is `to_jsonb(member)`.
+const ROW_FUNCTIONS: [&str; 3] = ["to_json", "to_jsonb", "row_to_json"];
 const CLOCK_WORDS: [&str; 5] = [
     "current_date",
     "current_time",
@@ -90,6 +92,28 @@ pub fn read(sql: &str) -> Result<Mentions, Objection> {
         0 => Ok(mentions),
         _ => Err(Objection::Malformed("leaves a parenthesis open")),
     }
+}
+
+/// Whether the SQL uses a row of `table` as one value. A column of the table's name wins over that.
+pub fn takes_whole_row(sql: &str, table: &str, is_column: bool) -> bool {
+    let (tokens, _) = tokens(sql).unwrap_or_default();
+    let mut mentions = (0..tokens.len()).filter(|at| tokens[*at].name() == Some(table));
+    mentions.any(|at| match &tokens[at + 1..] {
+        [Token::Symbol('.'), Token::Symbol('*'), ..] => true,
+        [Token::Symbol('.'), Token::Word(function), ..] => {
+            ROW_FUNCTIONS.contains(&function.as_str())
+        }
+        [Token::Symbol('.' | '('), ..] => false,
+        _ => !is_column,
+    })
+}
+
+/// Whether `word` stands anywhere in the SQL, even in a literal or a comment.
+pub fn has_word(sql: &str, word: &str) -> bool {
+    let is_inside = |character: char| character.is_alphanumeric() || character == '_';
+    sql.match_indices(word).any(|(at, _)| {
+        !sql[..at].ends_with(is_inside) && !sql[at + word.len()..].starts_with(is_inside)
+    })
 }
 
 /// The SQL once for each word such as `today` in a literal, with that word spoiled. The server calls

@@ -9,10 +9,10 @@ use super::context::Context;
 use super::key::KeyColumn;
 use super::sql::{Rows, enclosed};
 use super::types::{self, Selected};
-use super::{ColumnField, KeyCell, expression, json_path};
+use super::{ColumnField, KeyCell, all_columns, expression, json_path, secrets};
 use crate::problem::{Place, Problem};
 use crate::schema;
-use crate::transform::Field;
+use crate::transform::{Field, Kind};
 
 const COLLECTING: [&str; 7] = [
     "array_agg",
@@ -92,22 +92,20 @@ impl Selection {
         labels: &[&str],
         scalar: bool,
     ) -> Option<()> {
-        let all: Vec<_> = relation
-            .column_names()
-            .map(|name| schema::Column::Named(name.to_owned()))
-            .collect();
-        let listed = if node.columns.is_empty() && node.aggregate.is_empty() {
-            &all
-        } else {
-            &node.columns
-        };
+        let mut listed = all_columns::expand(context, node, relation, labels, scalar);
+        listed.retain(|(column, _)| {
+            !matches!(column, schema::Column::Named(name) if labels.contains(&name.as_str()))
+        });
         let mut resolved = Vec::new();
-        for (at, column) in listed.iter().enumerate().filter(|(_, column)| !matches!(column, schema::Column::Named(name) if labels.contains(&name.as_str()))) {
-            let place = if node.columns.is_empty() { node.place.key("table") } else { node.place.key("columns").item(at) };
+        for (at, (column, place)) in listed.into_iter().enumerate() {
             // A scalar's further columns are checked, but documents do not depend on them.
             let mut unused = BTreeSet::new();
-            let used = if scalar && at > 0 { &mut unused } else { &mut self.used };
-            resolved.push((field(context, column, relation, used, &place), place));
+            let used = if scalar && at > 0 {
+                &mut unused
+            } else {
+                &mut self.used
+            };
+            resolved.push((field(context, &column, relation, used, &place), place));
         }
         for (name, sql) in &node.aggregate {
             let place = node.place.key("aggregate").key(name);
@@ -158,6 +156,7 @@ fn aggregate<'a>(
     let statement = |sql: &str| format!("SELECT {} FROM {table} GROUP BY ()", enclosed(sql));
     let types = context.user_sql(sql, &statement, relation, used, place)?;
     let oid = only_value(context, types, place)?;
+    check_whole_row(context, sql, oid, relation, place)?;
     let is_float = matches!(
         context.catalog.base_type(oid).name.as_str(),
         "float4" | "float8"
@@ -178,6 +177,33 @@ fn aggregate<'a>(
     used.extend(relation.column_names().map(str::to_owned).filter(is_used));
     let sql = enclosed(ordered.as_deref().unwrap_or(sql));
     Some(types::select(context.catalog, &sql, oid, None))
+}
+
+/// Refuses SQL such as `to_jsonb(member)` that would carry a secret column without naming it.
+fn check_whole_row(
+    context: &mut Context,
+    sql: &str,
+    result: Oid,
+    relation: &Relation,
+    place: &Place,
+) -> Option<()> {
+    let kind = types::select(context.catalog, sql, result, None).kind;
+    let can_carry = !kind.innermost().is_number() && *kind.innermost() != Kind::Boolean;
+    let is_column = relation.column(&relation.name).is_some();
+    if !can_carry || !expression::takes_whole_row(sql, &relation.name, is_column) {
+        return Some(());
+    }
+    let mut unnamed = secrets::columns(context.catalog, relation);
+    unnamed.retain(|name| !expression::has_word(sql, name));
+    let Some(first) = unnamed.first() else {
+        return Some(());
+    };
+    let problem = Problem::error(format!(
+        "this SQL takes whole rows of {relation}, with columns that look secret: {unnamed:?}"
+    ));
+    context.refuse(problem.at(place).fix(format!(
+        "take them out, as with to_jsonb(…) - '{first}', or name them in a comment if they are meant: /* {first} */"
+    )))
 }
 
 fn only_value(context: &mut Context, types: &[Oid], place: &Place) -> Option<Oid> {
@@ -240,5 +266,8 @@ fn field<'a>(
         }
     };
     let oid = only_value(context, types, place)?;
+    if let schema::Column::Calculated { sql, .. } = column {
+        check_whole_row(context, sql, oid, relation, &place.key("sql"))?;
+    }
     Some((name, types::select(context.catalog, &sql, oid, None)))
 }

@@ -1,6 +1,7 @@
 //! Resolves an entry of schema.json against the catalog, once, into everything needed to read its
 //! documents and to trace changes to them. Nothing here does I/O, and nothing after it validates.
 
+mod all_columns;
 pub mod catalog;
 mod context;
 mod expression;
@@ -12,10 +13,12 @@ mod json_path;
 pub mod key;
 mod node;
 pub mod publishing;
+pub mod secrets;
 pub mod sql;
 mod tokens;
 mod trace;
 pub mod types;
+mod unused;
 mod view;
 
 use std::collections::BTreeSet;

@@ -7,7 +7,7 @@ use super::join::{self, Join};
 use super::key::KeyColumn;
 use super::sql::{Lookup, Query, Rows, enclosed};
 use super::trace::{self, Traced};
-use super::{Child, Gather, KeyCell, Node, expression};
+use super::{Child, Gather, KeyCell, Node, expression, unused};
 use crate::problem::Problem;
 use crate::schema::{self, Cardinality, Variant};
 use crate::transform::{Field, NodeInput, Steps};
@@ -157,6 +157,7 @@ fn resolve<'a>(
     mut selection: Selection,
 ) -> Option<(Node, Field)> {
     let (relation, scalar) = (position.traced.relation, position.scalar);
+    unused::check_node(context, node, relation, scalar);
     let shown = if scalar { &[] } else { &node.children[..] };
     let labels: Vec<&str> = shown.iter().map(schema::Node::field_name).collect();
     let has_fields = selection.add_fields(context, node, relation, &labels, scalar);
@@ -284,6 +285,7 @@ fn resolve_child<'a>(
     let Some((relationship, join)) = joined else {
         return check_alone(context, node, relation);
     };
+    unused::check_link(context, node, relationship, &join);
     let gather = match relationship.cardinality {
         _ if !node.aggregate.is_empty() => Gather::Aggregate,
         Cardinality::OneToOne if join.link.is_none() => Gather::First,

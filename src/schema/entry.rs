@@ -78,6 +78,16 @@ impl Entry {
         }
 
         let mut output = reader::decode::<Output>(&fitting, place, problems)?.placed(place);
+        output.check_wrappers(problems);
+        // PGSync passes over unknown keys, but without these the index would show too much.
+        for (key, home) in [("where", "nodes"), ("exclude", "nodes"), ("filter", "flow")] {
+            let at = place.key(key);
+            if !definition[key].is_null() {
+                problems.retain(|stray| stray.place.as_ref() != Some(&at));
+                let problem = Problem::error(format!("{key:?} is not a key of the entry"));
+                problems.push(problem.at(&at).fix(format!("move it into {home:?}")));
+            }
+        }
         let named = !output.index.is_empty();
         if !named {
             output.index.clone_from(&entry.database);
@@ -114,7 +124,26 @@ impl Output {
             return None;
         }
         problems.extend(index_name_problem(&output.index).map(|p| p.at(&place.key("index"))));
+        output.check_wrappers(problems);
         Some(output)
+    }
+
+    /// Finds the engine's own body pasted where only a part of it belongs.
+    fn check_wrappers(&self, problems: &mut Vec<Problem>) {
+        for (key, contents) in [("setting", &self.setting), ("mappings", &self.mappings)] {
+            for inner in contents.iter().flat_map(Map::keys) {
+                let fix = match (key, inner.as_str()) {
+                    ("setting", "settings" | "setting") | ("mappings", "mappings" | "mapping") => {
+                        format!("put its contents directly in {key:?}")
+                    }
+                    ("setting", "mappings") => "move it beside \"setting\"".to_owned(),
+                    ("mappings", "settings") => "move its contents into \"setting\"".to_owned(),
+                    _ => continue,
+                };
+                let problem = Problem::error(format!("{key:?} cannot hold {inner:?}"));
+                problems.push(problem.at(&self.place.key(key).key(inner)).fix(fix));
+            }
+        }
     }
 
     /// Empty text means none, as in PGSync, so that an empty variable can turn a setting off.

@@ -8,6 +8,7 @@ mod node;
 mod reader;
 mod render;
 mod source;
+mod unexpanded;
 mod variables;
 
 #[cfg(test)]
@@ -20,9 +21,7 @@ pub use node::{BaseTable, Cardinality, Column, ForeignKey, Node, Relationship, V
 pub use reader::{read, stray_key};
 pub use source::{Location, MOST_BYTES, MOST_LEVELS, Source};
 
-use crate::problem::{Place, Problem};
-
-const MOST_PROBLEMS: usize = 200;
+use crate::problem::{Place, Problem, abridge};
 
 /// Reads every entry of a file. `variables` gives the value of a `$NAME`.
 pub fn parse(
@@ -37,6 +36,7 @@ pub fn parse(
         Some(Value::Array(definitions)) if !definitions.is_empty() => {
             for (position, mut definition) in definitions.into_iter().enumerate() {
                 let place = root.item(position);
+                unexpanded::check_entry(&definition, &place, &mut problems);
                 variables::expand_entry(&mut definition, variables, &place, &mut problems);
                 entries.extend(Entry::read(&definition, &place, &mut problems));
             }
@@ -52,10 +52,6 @@ pub fn parse(
                 .fix(source::SMALLEST_FILE),
         ),
     }
-    if problems.len() > MOST_PROBLEMS {
-        problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
-        let more = problems.drain(MOST_PROBLEMS..).count();
-        problems.push(Problem::note(format!("{more} more problems are not shown")));
-    }
+    abridge(&mut problems);
     (entries, problems)
 }

@@ -21,9 +21,12 @@ pub struct Node {
     /// The table's schema. A child does not inherit it.
     #[serde(default = "public")]
     pub schema: String,
-    /// The columns to index. Absent or empty means all.
+    /// The columns to index. Absent, empty or `*` means all but those that look secret.
     #[serde(default)]
     pub columns: Vec<Column>,
+    /// Columns to leave out of all columns.
+    #[serde(default)]
+    pub exclude: Vec<String>,
     /// The name of this child's field in its parent. The default is the table's name.
     pub label: Option<String>,
     /// The columns that identify a row, for a view or a table without a primary key.
@@ -59,7 +62,7 @@ fn public() -> String {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Column {
-    /// A column's name, or a path into a JSON column, such as `details->size`.
+    /// A column's name, `*` for all columns, or a path into a JSON column, such as `details->size`.
     Named(String),
     /// A field that PostgreSQL calculates from the row.
     Calculated {
@@ -175,6 +178,10 @@ impl Node {
         if !is_absent(&value["relationship"]) {
             let problem = Problem::warning("the root has no parent, so its relationship is unused");
             found.push(problem.at(&at.key("relationship")).fix("remove it"));
+        }
+        if value["label"].is_string() {
+            let problem = Problem::warning("the root is no field, so its label is unused");
+            found.push(problem.at(&at.key("label")).fix("remove it"));
         }
         Node::read(value, at, None, found)
     }
@@ -317,7 +324,10 @@ impl Node {
                 check(text, at.key(name));
             }
         }
-        let mut lists = vec![(&self.primary_key, at("primary_key"))];
+        let mut lists = vec![
+            (&self.primary_key, at("primary_key")),
+            (&self.exclude, at("exclude")),
+        ];
         if let Some(relationship) = &self.relationship {
             let at = at("relationship");
             lists.push((&relationship.through_tables, at.key("through_tables")));

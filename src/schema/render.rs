@@ -27,10 +27,10 @@ impl Source {
         let handler = GraphicalReportHandler::new_themed(theme)
             .with_wrap_lines(false)
             .with_links(false);
-        let tree = self.tree().ok().flatten();
+        let locate = self.locator();
         let reports = problems.iter().map(|problem| {
             let excerpt = (problem.place.as_ref())
-                .and_then(|place| self.locate_in(tree.as_ref(), place))
+                .and_then(&locate)
                 .map(|location| Excerpt::new(self, location));
             let mut text = String::new();
             match handler.render_report(&mut text, &Report { problem, excerpt }) {

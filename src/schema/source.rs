@@ -85,26 +85,32 @@ impl Source {
 
     /// Where `place` is written, or else the nearest place around it.
     pub fn locate(&self, place: &Place) -> Option<Location> {
-        self.locate_in(self.tree().ok().flatten().as_ref(), place)
+        self.locator()(place)
     }
 
-    pub(super) fn locate_in(&self, tree: Option<&ast::Value>, place: &Place) -> Option<Location> {
-        let span = match place.0[..] {
-            [Segment::Offset { byte }] => {
-                let start = self.text.floor_char_boundary(byte);
-                start..self.text.ceil_char_boundary(start + 1)
-            }
-            _ => span_of(tree?, place),
-        };
-        let before = self.text.get(..span.start)?;
-        Some(Location {
-            line: before.matches('\n').count() + 1,
-            column: before.chars().rev().take_while(|c| *c != '\n').count() + 1,
-            span,
-        })
+    /// [`Source::locate`] for many places, reading the text once.
+    pub fn locator(&self) -> impl Fn(&Place) -> Option<Location> {
+        let tree = self.tree().ok().flatten();
+        let breaks = Vec::from_iter(memchr::memchr_iter(b'\n', self.text.as_bytes()));
+        move |place| {
+            let span = match place.0[..] {
+                [Segment::Offset { byte }] => {
+                    let start = self.text.floor_char_boundary(byte);
+                    start..self.text.ceil_char_boundary(start + 1)
+                }
+                _ => span_of(tree.as_ref()?, place),
+            };
+            let above = &breaks[..breaks.partition_point(|at| *at < span.start)];
+            let line_start = above.last().map_or(0, |at| at + 1);
+            Some(Location {
+                line: above.len() + 1,
+                column: self.text.get(line_start..span.start)?.chars().count() + 1,
+                span,
+            })
+        }
     }
 
-    pub(super) fn tree(&self) -> Result<Option<ast::Value<'_>>, ParseError> {
+    fn tree(&self) -> Result<Option<ast::Value<'_>>, ParseError> {
         jsonc_parser::parse_to_ast(&self.text, &CollectOptions::default(), &PLAIN_JSON)
             .map(|parsed| parsed.value)
     }

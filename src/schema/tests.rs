@@ -97,6 +97,60 @@ fn tells_all_problems_and_keeps_what_is_sound() {
     assert_eq!(root.children[0].place.to_string(), "[0].nodes.children[1]");
 }
 
+fn graded(mut entry: Value) -> Vec<Severity> {
+    entry["database"] = "shop".into();
+    if entry["nodes"].is_null() {
+        entry["nodes"] = json!({});
+    }
+    entry["nodes"]["table"] = "book".into();
+    let (_, problems) = parsed(&source(&json!([entry]).to_string()));
+    problems.iter().map(|problem| problem.severity).collect()
+}
+
+#[test]
+fn a_variable_that_is_not_expanded_is_told() {
+    let child = json!({"table": "c", "aggregate": {"n": "max(${N})"},
+                       "relationship": {"type": "one_to_many", "variant": "object"}});
+    for entry in [
+        json!({"nodes": {"columns": [{"name": "h", "sql": "md5(a || '${PEPPER}')"}]}}),
+        json!({"nodes": {"where": "tenant = '$TENANT'"}}),
+        json!({"nodes": {"children": [child]}}),
+        json!({"nodes": {"transform": {"shape": {"stage": "${STAGE}"}}}}),
+        json!({"flow": [{"split": [[{"filter": "@.a == '${STAGE}'"}]]}]}),
+    ] {
+        assert_eq!(graded(entry.clone()), [Severity::Error], "{entry}");
+    }
+    for entry in [
+        json!({"nodes": {"transform": {"replace": {"a": {"b": "${STAGE}"}}}}}),
+        json!({"setting": {"default_pipeline": "${STAGE}"}}),
+        json!({"flow": [{"exec": ["embed", "${KEY}"]}]}),
+    ] {
+        assert_eq!(graded(entry.clone()), [Severity::Warning], "{entry}");
+    }
+    for entry in [
+        json!({"nodes": {"where": "a$BC = $TAG$XY$TAG$ || $$USD$$ || $${a}$$ || '$5' || '$' || '{A}'"}}),
+        json!({"flow": [{"exec": ["sh", "-c", "embed ${KEY}"]}, {"output": {"index": "${STAGE}"}}]}),
+    ] {
+        assert_eq!(graded(entry.clone()), [], "{entry}");
+    }
+}
+
+#[test]
+fn a_key_in_the_wrong_place_is_told() {
+    for entry in [
+        json!({"setting": {"settings": {"number_of_shards": 1}}}),
+        json!({"mappings": {"mappings": {"properties": {}}}}),
+        json!({"where": "price > 0"}),
+        json!({"exclude": ["notes"]}),
+    ] {
+        assert_eq!(graded(entry.clone()), [Severity::Error], "{entry}");
+    }
+    assert_eq!(
+        graded(json!({"nodes": {"label": "b"}})),
+        [Severity::Warning]
+    );
+}
+
 #[test]
 fn refuses_children_that_cannot_work() {
     let many = |more: Value| {
@@ -186,8 +240,11 @@ fn expands_variables_in_entries_and_outputs_only() {
     assert_eq!(entries[0].nodes.table, "$STAGE");
     let branch = json!([{"shape": "$STAGE"}, {"output": {"index": "live"}}]);
     assert_eq!(entries[0].flow[0]["split"][0], branch);
-    assert_eq!(problems.len(), 1);
-    assert_holds(&problems[0].message, &["$UNSET is not set"]);
+    assert_eq!(problems.len(), 3);
+    for unexpanded in &problems[..2] {
+        assert_holds(&unexpanded.message, &["$STAGE is not expanded"]);
+    }
+    assert_holds(&problems[2].message, &["$UNSET is not set"]);
 }
 
 #[test]

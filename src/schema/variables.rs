@@ -65,7 +65,7 @@ fn expand(text: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> Strin
 }
 
 /// Splits `NAME` or `{NAME}` from the text that follows it.
-fn leading_name(text: &str) -> Option<(&str, &str)> {
+pub(super) fn leading_name(text: &str) -> Option<(&str, &str)> {
     let braced = text.strip_prefix('{');
     let text = braced.unwrap_or(text);
     let tail = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');

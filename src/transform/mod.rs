@@ -16,6 +16,7 @@ mod replace;
 mod shape;
 mod step;
 mod steps;
+mod stray_mappings;
 #[cfg(test)]
 pub mod tests;
 pub mod user_mapping;

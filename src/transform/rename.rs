@@ -1,6 +1,7 @@
 //! `rename`: new names for fields, all at once, so that two can swap.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -46,12 +47,16 @@ fn compile(json: &Json, place: &Place, context: &mut Context) -> Compiled {
     let options = context.read(json, place)?;
     let rename = Rename::new(options, &mut context.item, place, context.problems);
     context.renamed.extend(rename.names.iter().cloned());
+    for (name, inner) in &rename.inside {
+        inner.dotted_names(name, &mut context.renamed_inside);
+    }
     (!rename.names.is_empty() || !rename.inside.is_empty()).then(|| Box::new(rename) as _)
 }
 
 impl Rename {
     fn new(rules: Options, field: &mut Field, place: &Place, problems: &mut Vec<Problem>) -> Self {
         let mut rename = Rename::default();
+        let mut taken = HashSet::new();
         for (old, rule) in rules.0 {
             let place = place.key(&old);
             let Some(mut member) = field.member(&old) else {
@@ -59,7 +64,7 @@ impl Rename {
                 continue;
             };
             match rule {
-                Rule::To(new) if rename.names.iter().any(|(_, taken)| *taken == new) => {
+                Rule::To(new) if !taken.insert(new.clone()) => {
                     let message = format!("two fields are renamed to {new:?}");
                     let fix = "give each a name of its own";
                     problems.push(Problem::error(message).fix(fix).at(&place));
@@ -85,6 +90,14 @@ impl Rename {
         }
         rename.rename_members(field);
         rename
+    }
+
+    fn dotted_names(&self, path: &str, found: &mut Vec<(String, String)>) {
+        let dotted = |name: &String| format!("{path}.{name}");
+        found.extend((self.names.iter()).map(|(old, new)| (dotted(old), dotted(new))));
+        for (name, inner) in &self.inside {
+            inner.dotted_names(&dotted(name), found);
+        }
     }
 
     fn new_name(&self, name: &str) -> Option<&str> {

@@ -69,7 +69,11 @@ pub struct Transform {
 pub const MOVE: Transform = Transform {
     name: "move",
     on_scalars: true,
-    compile: |_, _, _| None,
+    compile: |_, place, context| {
+        let problem = Problem::warning("\"move\" does nothing, as in PGSync");
+        context.report(problem.fix("remove it; \"shape\" moves fields"), place);
+        None
+    },
     schema: |_| json_schema!({"description": "Accepted, as in PGSync, and does nothing."}),
 };
 
@@ -80,6 +84,10 @@ pub struct Context<'c> {
     pub table_columns: &'c [String],
     /// Old and new names of the fields that were renamed.
     pub renamed: Vec<(String, String)>,
+    /// The same for keys inside fields, as dotted names.
+    pub renamed_inside: Vec<(String, String)>,
+    /// In a flow, the `rename` of the root node.
+    pub node_rename: &'c Json,
     pub scalar: bool,
     pub problems: &'c mut Vec<Problem>,
 }
@@ -102,6 +110,16 @@ impl Context<'_> {
         found.map(|(_, new)| new.as_str())
     }
 
+    pub fn renamed_inside(&self, old: &str) -> Option<&str> {
+        let mut latest_first = self.renamed_inside.iter().rev();
+        let (_, new) = latest_first.clone().find(|(from, _)| from == old)?;
+        (!latest_first.any(|(_, to)| to == old)).then_some(new)
+    }
+
+    pub fn renamed_in_node(&self, old: &str) -> Option<&str> {
+        self.node_rename[old].as_str()
+    }
+
     pub fn is_column(&self, name: &str) -> bool {
         self.table_columns.iter().any(|column| column == name)
     }
@@ -109,7 +127,8 @@ impl Context<'_> {
     /// Says that the item has no field `name`, and why not if that is known.
     pub fn no_field(&self, name: &str) -> Problem {
         let problem = self.item.no_member(name);
-        match self.new_name(name).filter(|new| self.item.lists(new)) {
+        let new = self.new_name(name).or(self.renamed_in_node(name));
+        match new.filter(|new| self.item.lists(new)) {
             Some(new) => problem.fix(format!("it has been renamed; write {new:?}")),
             None if self.is_column(name) => problem.fix(
                 "that column is not in the document here; list it in \"columns\", and keep it in any earlier \"shape\"",
@@ -140,6 +159,7 @@ impl Context<'_> {
         let step = (transform.compile)(json, at, self);
         // The fields that an unreadable step would have made must not be missed by later ones.
         self.item.open |= step.is_none() && crate::problem::any_error(&self.problems[before..]);
+        crate::problem::abridge(self.problems);
         step
     }
 }

@@ -43,6 +43,8 @@ impl Steps {
             item: Field::new("", Kind::Object(input.fields)),
             table_columns: input.table_columns,
             renamed: Vec::new(),
+            renamed_inside: Vec::new(),
+            node_rename: &Json::Null,
             scalar: scalar.is_some(),
             problems,
         };
@@ -103,7 +105,7 @@ fn unknown_key(key: &str, place: &Place) -> Option<Problem> {
             Problem::error(format!("{key:?} is a step of a flow, not a transform"))
                 .fix("move it into the entry's \"flow\"")
         }
-        None if ["where", "order_by", "limit", "aggregate"].contains(&key) => {
+        None if ["where", "order_by", "limit", "aggregate", "exclude"].contains(&key) => {
             Problem::error(format!("{key:?} is a key of the node, not a transform"))
                 .fix("move it beside \"table\"")
         }

@@ -62,6 +62,15 @@ fn compile(json: &Json, place: &Place, context: &mut Context) -> Compiled {
             let fix = format!("name a field inside it, as in \"{dotted}.{inner}\"");
             context.report(Problem::error(message).fix(fix), &place);
         }
+        for text in table.map.keys() {
+            let fix = match field.kind.innermost() {
+                Kind::Boolean if text.parse::<bool>().is_err() => "write \"true\" or \"false\"",
+                kind if kind.is_whole_number() && !is_whole_number(text) => "write a whole number",
+                _ => continue,
+            };
+            let problem = Problem::warning(format!("no value of {dotted:?} can be {text:?}"));
+            context.report(problem.fix(fix), &place.key("map").key(text));
+        }
         // A default of null is not the same as none.
         let default = json[&dotted].get("default").map(|_| &table.default);
         let kind = kind_after(&field, &table.map, default);
@@ -87,6 +96,11 @@ fn kind_after(field: &Field, map: &Map<String, Json>, default: Option<&Json>) ->
     let kept = (!all_swapped).then(|| before.clone());
     let after = results.chain(kept).reduce(Kind::either);
     after.unwrap_or_else(|| before.clone())
+}
+
+fn is_whole_number(text: &str) -> bool {
+    text.parse()
+        .is_ok_and(|number: i64| number.to_string() == text)
 }
 
 fn is_date(text: &str) -> bool {

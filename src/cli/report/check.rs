@@ -10,11 +10,9 @@ use crate::schema::Source;
 
 pub fn check(source: &Source, findings: &Findings, json: bool) {
     if json {
+        let locate = source.locator();
         let located = |problem: &Problem| {
-            let at = problem
-                .place
-                .as_ref()
-                .and_then(|place| source.locate(place));
+            let at = problem.place.as_ref().and_then(&locate);
             let (line, column) = (
                 at.as_ref().map(|at| at.line),
                 at.as_ref().map(|at| at.column),

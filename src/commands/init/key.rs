@@ -3,8 +3,8 @@
 use postgres_protocol::escape::escape_identifier;
 use tokio_postgres::error::SqlState;
 
-use super::names;
-use crate::plan::catalog::{Index, Relation};
+use crate::plan::catalog::{Catalog, Index, Relation};
+use crate::plan::secrets;
 use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::sync::Error;
@@ -14,18 +14,23 @@ const SAMPLED_ROWS: u32 = 10_000;
 /// What `primary_key` should say, if the relation has no key of its own.
 pub async fn choose(
     control: &Control,
+    catalog: &Catalog,
     relation: &Relation,
     remarks: &mut Vec<String>,
 ) -> Result<Option<Vec<String>>, Error> {
+    let secrets = secrets::columns(catalog, relation);
     if let Some(key) = relation.primary_key() {
-        let secrets = key.columns.iter().filter(|name| names::is_secret(name));
-        remarks.extend(secrets.map(|name| {
+        let shown = key
+            .columns
+            .iter()
+            .filter(|name| secrets.contains(&name.as_str()));
+        remarks.extend(shown.map(|name| {
             format!("{name:?} looks secret, but is the primary key and so SHOWS IN EVERY _id")
         }));
         return Ok(None);
     }
     let mut candidates: Vec<&str> = relation.column_names().collect();
-    candidates.retain(|name| !names::is_secret(name));
+    candidates.retain(|name| !secrets.contains(name));
     let own_id = format!("{}_id", relation.name);
     candidates.sort_by_key(|name| !(name.eq_ignore_ascii_case("id") || *name == own_id));
 

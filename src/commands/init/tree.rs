@@ -8,6 +8,7 @@ use super::{key, names};
 use crate::commands::browse;
 use crate::commands::suggest::{self, Child, Table};
 use crate::plan::catalog::{Catalog, Relation};
+use crate::plan::secrets;
 use crate::postgres::catalog;
 use crate::postgres::control::Control;
 use crate::problem::Problem;
@@ -54,18 +55,18 @@ pub async fn grow(
     if table.schema != "public" {
         root["schema"] = table.schema.as_str().into();
     }
-    if !add_columns(&mut root, relation, true, &mut omitted) {
+    if !add_columns(&mut root, &catalog, relation, true, &mut omitted) {
         let problem = Problem::error(format!(
             "{relation} has no columns, or only ones that look secret"
         ));
         return Err(problem.fix("pick another table").into());
     }
-    if names::is_secret(&table.name) {
+    if secrets::is_secret_name(&table.name) {
         remarks.push(format!(
             "{relation} looks like a table of secrets; check each of its columns"
         ));
     }
-    if let Some(key) = key::choose(control, relation, remarks).await? {
+    if let Some(key) = key::choose(control, &catalog, relation, remarks).await? {
         root["primary_key"] = key.into();
     }
 
@@ -110,7 +111,7 @@ async fn add_children(
     // Going back up would put each document's siblings into it.
     let is_above = |table: &Table| bud.above.contains(table);
     offered.retain(|child| !is_above(&child.table) && !child.through.iter().any(is_above));
-    for child in offered.extract_if(.., |child| names::is_secret(&child.table.name)) {
+    for child in offered.extract_if(.., |child| secrets::is_secret_name(&child.table.name)) {
         let name = child.table.name;
         omitted.secrets.insert(format!("the table {name}"));
     }
@@ -128,7 +129,7 @@ async fn add_children(
         }
         if chosen.len() == room {
             surplus.push(child);
-        } else if add_columns(&mut child.node, relation, false, omitted) {
+        } else if add_columns(&mut child.node, &catalog, relation, false, omitted) {
             let mut name = names::field(label(&child.node), bud.above.is_empty());
             if taken.contains(&name) {
                 name.push_str(if child.many { "_rows" } else { "_row" });
@@ -150,18 +151,14 @@ async fn add_children(
 /// Columns are always listed, so that one added later is not indexed unseen. False if there is none.
 fn add_columns(
     node: &mut Value,
+    catalog: &Catalog,
     relation: &Relation,
     is_root: bool,
     omitted: &mut Omissions,
 ) -> bool {
-    let copies_a_secret = |name: &str| {
-        let mut pairs =
-            (relation.foreign_keys.iter()).flat_map(|key| key.columns.iter().zip(&key.referenced));
-        pairs.any(|(column, referenced)| column == name && names::is_secret(referenced))
-    };
-    let (secrets, columns): (Vec<&str>, Vec<&str>) = relation
-        .column_names()
-        .partition(|name| names::is_secret(name) || copies_a_secret(name));
+    let secrets = secrets::columns(catalog, relation);
+    let mut columns: Vec<&str> = relation.column_names().collect();
+    columns.retain(|name| !secrets.contains(name));
     let full = |column: &str| format!("{}.{column}", relation.name);
     omitted.secrets.extend(secrets.into_iter().map(full));
     node["columns"] = columns.clone().into();

@@ -5,12 +5,12 @@ use serde_json::{Map, Value as Json, json};
 
 use super::explode::{self, Explode};
 use super::{Branch, Flow, FlowOutput, Program, Stage, names};
-use crate::problem::{Place, Problem};
+use crate::problem::{Place, Problem, abridge};
 use crate::schema::{Entry, Output};
 use crate::transform::path::Filter;
 use crate::transform::step::Context;
 use crate::transform::user_mapping::{merge, take_properties, with_properties};
-use crate::transform::{Field, Kind, TRANSFORMS};
+use crate::transform::{Field, Kind, TRANSFORMS, stray_mappings};
 
 /// The steps that are no transforms.
 pub const STEPS: [&str; 5] = ["filter", "explode", "exec", "split", "output"];
@@ -64,12 +64,15 @@ impl Flow {
             item: root.named(""),
             table_columns,
             renamed: Vec::new(),
+            renamed_inside: Vec::new(),
+            node_rename: entry.nodes.transform.get("rename").unwrap_or(&Json::Null),
             scalar: false,
             problems,
         };
         let place = entry.place.key("flow");
         let trunk = compiler.branch(&entry.flow, &place, Trail::default(), &mut context);
         problems.extend(compiler.unused_keys());
+        abridge(problems);
         let plugins = Some(&entry.plugins).filter(|names| !names.is_empty());
         let plugins = plugins.map(|names| compiler.program(Program::Plugins(names.clone())));
         Flow {
@@ -190,6 +193,7 @@ impl Compiler<'_> {
             context.report(Problem::error("this split has no branch").fix(fix), at);
         }
         let (item, renamed) = (context.item.clone(), context.renamed.clone());
+        let renames_inside = context.renamed_inside.len();
         let mut compiled = Vec::new();
         for (position, steps) in branches.iter().enumerate() {
             let at = at.item(position);
@@ -203,6 +207,7 @@ impl Compiler<'_> {
                 continue;
             };
             (context.item, context.renamed) = (item.clone(), renamed.clone());
+            context.renamed_inside.truncate(renames_inside);
             let trail = Trail {
                 in_split: true,
                 ..trail.clone()
@@ -272,6 +277,7 @@ impl Compiler<'_> {
         if !self.entry.plugins.is_empty() {
             context.item.forget_kind();
         }
+        (context.problems).extend(stray_mappings::problems(&output, &context.item));
         let unlisted = take_properties(&mut context.item.mapping);
         if !unlisted.is_empty() {
             let mappings = output.mappings.get_or_insert_default();

@@ -1,7 +1,9 @@
 //! One checker for transforms and flows: an entry and a row in, documents and problems out.
 
+mod concat;
 mod manual;
 mod node;
+mod stray_mappings;
 
 use std::sync::Mutex;
 

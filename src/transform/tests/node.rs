@@ -30,7 +30,7 @@ fn steps_that_change_no_document_cost_nothing() {
     let transform =
         json!({"mapping": {"a": {"type": "keyword"}}, "move": 1, "concat": [], "shape": null});
     let compiled = node(transform, &json!({"a": ""}));
-    compiled.reports(&[]);
+    compiled.reports(&[&["Warning .move", "does nothing"]]);
     assert!(compiled.steps.is_empty());
 }
 
@@ -72,8 +72,8 @@ fn concat_writes_every_kind_of_value() {
     let columns = json!(["a", "b", "c", "d", "e", {"literal": "a"}, "#"]);
     gives(
         json!({"concat": {"columns": columns, "destination": "a", "delimiter": "/"}}),
-        json!({"a": "", "b": 0, "c": false, "d": null, "e": [1, "x"]}),
-        json!({"a": "0/false/[1,\"x\"]/a/#", "b": 0, "c": false, "d": null, "e": [1, "x"]}),
+        json!({"a": "", "b": 0, "c": false, "d": null, "e": {"k": [1]}}),
+        json!({"a": "0/false/{\"k\":[1]}/a/#", "b": 0, "c": false, "d": null, "e": {"k": [1]}}),
     );
 }
 
@@ -102,6 +102,20 @@ fn value_map_tells_a_null_default_from_none() {
 }
 
 #[test]
+fn value_map_warns_of_text_that_no_value_can_have() {
+    let tables =
+        json!({"on": {"map": {"True": 1, "false": 0}}, "tier": {"map": {"01": 1, "-2": 0}}});
+    node(
+        json!({"value_map": tables}),
+        &json!({"on": true, "tier": 1}),
+    )
+    .reports(&[
+        &["Warning .value_map.on.map.True"],
+        &["Warning .value_map.tier.map.01"],
+    ]);
+}
+
+#[test]
 fn default_mappings_follow_what_steps_make() {
     let mut fields = fields_like(&json!({"tier": 1, "code": "", "flag": true}));
     fields.extend(["day", "until", "edited"].map(|name| Field::new(name, Kind::Date)));
@@ -127,7 +141,7 @@ fn user_mappings_follow_renames_and_moves_through_parents() {
     let flow = json!({"flow": [{"rename": {"young": {"doc": {"k": "key"}}}},
         {"shape": {"all": "$.young", "names": "$.young[*].n", "key": "$.young[0].doc.key"}}]});
     let compiled = compile(&transform, &flow, vec![child.named("kids").into_array()]);
-    compiled.reports(&[]);
+    compiled.reports(&[&["Note", "\"all.copy\" is mapped"]]);
     let inner = json!({"n": keyword, "doc": {"properties": {"key": keyword}}, "copy": keyword});
     assert_eq!(
         compiled.mappings(0)["properties"],
@@ -158,14 +172,14 @@ fn what_pgsync_lets_pass_is_only_a_warning() {
     let transform = json!({
         "comment": 1, "replace": {"colour": {"e": "3"}, "id": {"1": "2"}},
         "rename": {"shade": "colour", "nme": "title", "name": "id"},
-        "concat": {"columns": ["color"], "destination": "all"}, "mapping": {"colur": {"type": "ip"}}});
+        "concat": {"columns": ["hue"], "destination": "all"}, "mapping": {"colur": {"type": "ip"}}});
     node(transform, &json!({"id": 1, "name": "", "shade": ""})).reports(&[
         &["Warning .comment", "ignored"],
         &["Warning .replace.colour", "before rename"],
         &["Warning .replace.id", "holds a number"],
         &["Warning .rename.nme", "did you mean \"name\""],
         &["Warning .rename.name", "replaces that field"],
-        &["Warning .concat.columns[0]", "did you mean \"colour\""],
+        &["Warning .concat.columns[0]", "literal text"],
         &["Warning .mapping.colur", "did you mean \"colour\""],
     ]);
 }
