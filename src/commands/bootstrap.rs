@@ -53,6 +53,7 @@ async fn in_database(
                 token: format!("{token} {index}"),
                 index: index.clone(),
                 work,
+                hold: false,
                 definitions: assignment.definitions_of(index),
                 outcome: None,
             };

@@ -220,11 +220,9 @@ async fn examine(
     let mut members = Vec::new();
     for index in assignment.indices() {
         let ask = Ask {
-            token: String::new(),
             index: index.to_owned(),
             work: Work::TakeOver,
-            definitions: Vec::new(),
-            outcome: None,
+            ..Ask::default()
         };
         let ask = (purpose == Purpose::Bootstrap { take_over: true }).then_some(&ask);
         let course = Course::decide(

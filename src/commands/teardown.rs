@@ -184,5 +184,6 @@ async fn tidy_engine(
             }
         }
     }
+    state::unfence(&cluster, mailbox).await?;
     Ok(mailbox.discard(&cluster).await?)
 }

@@ -30,6 +30,7 @@ pub struct Facts {
 
 /// Which history a database is on, and since when without a break.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Origin {
     pub system: String,
     pub database: u32,

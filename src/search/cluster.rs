@@ -16,6 +16,8 @@ pub struct Cluster {
     pub dialect: Dialect,
     /// Tells this cluster from others that have indices of the same names.
     pub id: String,
+    /// What a leader adds to a hidden index's alias to write to it; see [`super::state::fence`].
+    pub(super) write_suffix: String,
 }
 
 impl Cluster {
@@ -29,6 +31,7 @@ impl Cluster {
                 vectors: true,
             },
             id: client.address(),
+            write_suffix: String::new(),
         };
         // Amazon's serverless collections do not describe themselves.
         if client.is_serverless() {

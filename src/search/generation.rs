@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::client::{Error, Method, Request};
 use crate::plan::hash;
+use crate::postgres::facts::Origin;
 use crate::problem::Problem;
 
 /// The newest version of what we store in the engine.
@@ -16,6 +17,7 @@ const FORMAT: u32 = 2;
 const MARK: &str = "p2s";
 /// Elasticsearch keeps names such as `logs-*-*` for data streams.
 const DATA_STREAM_TYPES: [&str; 4] = ["logs-", "metrics-", "synthetics-", "traces-"];
+const HIDDEN: &str = "index.hidden";
 const REFRESH: &str = "index.refresh_interval";
 /// How long a delete outranks an older write that is held up inside the engine.
 const TOMBSTONE_LIFE: &str = "5m";
@@ -23,7 +25,8 @@ const SLOW: Duration = Duration::from_secs(120);
 const IDENTITY_SETTINGS: &str = "index.uuid,index.history.uuid";
 
 /// What marks an index as ours, under `_meta.pg2search`. It never changes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Label {
     pub format: u32,
     /// The name that it was created under, so that a copy is not taken for ours.
@@ -31,6 +34,8 @@ pub struct Label {
     pub index: String,
     pub deployment: String,
     pub database: String,
+    /// Where it was loaded from, which outlasts the loss of its record.
+    pub origin: Option<Origin>,
     pub fingerprint: String,
     /// The entry that makes its documents, as JSON text.
     pub definition: String,
@@ -38,15 +43,12 @@ pub struct Label {
     pub refresh_interval: Value,
     /// Those of the user's index template, which it gets at the swap.
     pub aliases: BTreeMap<String, Value>,
-}
-
-/// The lowest format that can hold an output, so that as many earlier releases as possible read it.
-pub fn format_for(explodes: bool) -> u32 {
-    if explodes { FORMAT } else { 1 }
+    /// It is hidden only until the swap, and not at the user's wish.
+    pub is_visible: bool,
 }
 
 /// A concrete index.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Index {
     pub name: String,
     /// Changes when it is made anew, or a snapshot is restored over it.
@@ -54,6 +56,8 @@ pub struct Index {
     /// Absent if we did not make it.
     pub label: Option<Label>,
     pub aliases: BTreeMap<String, Value>,
+    /// Wildcards do not find it by its own name.
+    pub is_hidden: bool,
     pub shards: usize,
     /// The most documents that one search may return.
     pub window: usize,
@@ -88,6 +92,7 @@ impl Index {
                 .ok()
                 .filter(|label| label.generation == name),
             aliases: BTreeMap::deserialize(&about["aliases"]).unwrap_or_default(),
+            is_hidden: setting(HIDDEN) == Some("true"),
             shards: setting("index.number_of_shards")
                 .and_then(|number| number.parse().ok())
                 .unwrap_or(1),
@@ -256,6 +261,8 @@ pub async fn create(
             body["settings"]["index.gc_deletes"] = json!(TOMBSTONE_LIFE);
         }
     }
+    let hidden = std::mem::replace(&mut body["settings"][HIDDEN], json!(true));
+    (label.format, label.is_visible) = (FORMAT, hidden != true && hidden != "true");
     if !body["mappings"]["_meta"].is_object() {
         body["mappings"]["_meta"] = json!({});
     }
@@ -350,6 +357,22 @@ pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
     tokio::try_join!(settle, cluster.refresh(&index.name)).map(drop)
 }
 
+/// Keeps wildcards such as `books*` from finding these indices by their own names, or lets them.
+pub async fn set_hidden(cluster: &Cluster, names: &[&str], is_hidden: bool) -> Result<(), Error> {
+    if !names.is_empty() {
+        let request = Request::new(Method::Put, &[&names.join(","), "_settings"]);
+        cluster
+            .json(request.json(&json!({HIDDEN: is_hidden})).timeout(SLOW))
+            .await?;
+    }
+    Ok(())
+}
+
+/// The name that a held rebuild is searched by.
+pub fn next_alias(index: &str) -> String {
+    format!("{index}-next")
+}
+
 pub fn add_hidden(index: &str, alias: &str) -> Value {
     json!({"add": {"index": index, "alias": alias, "is_hidden": true}})
 }
@@ -392,6 +415,8 @@ pub async fn swap(
         (add["index"], add["alias"]) = (json!(new.name), json!(alias));
         json!({"add": add})
     };
+    let next = next_alias(index);
+    let is_ours = |alias: &str| alias == index || alias == next || is_write_alias(alias);
     let mut actions = Vec::new();
     for new in incoming {
         actions.push(add(new, index, &json!({})));
@@ -407,7 +432,7 @@ pub async fn swap(
         for (alias, options) in old
             .aliases
             .iter()
-            .filter(|(alias, _)| is_replaced && *alias != index && !is_write_alias(alias))
+            .filter(|(alias, _)| is_replaced && !is_ours(alias))
         {
             actions.extend(incoming.iter().map(|new| add(new, alias, options)));
             actions.extend(old.label.is_some().then(|| remove(&old.name, alias)));
@@ -426,10 +451,30 @@ pub fn new_write_alias(generation: &str) -> String {
     format!("{generation}-w{:08x}", rand::random::<u32>())
 }
 
+/// Whose write alias this is, if it is one.
+pub fn writer_of(alias: &str) -> Option<&str> {
+    let (writer, token) = alias.rsplit_once("-w")?;
+    (token.len() == 8 && writer.rsplit_once(MARK)?.1.len() == 10).then_some(writer)
+}
+
 pub fn is_write_alias(alias: &str) -> bool {
-    alias
-        .rsplit_once(MARK)
-        .is_some_and(|(_, tail)| tail.len() == 20 && tail.get(10..12) == Some("-w"))
+    writer_of(alias).is_some()
+}
+
+/// Gives `index` a new write alias in place of its writer's earlier ones among `aliases`, which cuts
+/// off whatever an earlier session still has on its way.
+pub async fn fence<'a>(
+    cluster: &Cluster,
+    index: &str,
+    aliases: impl Iterator<Item = &'a String>,
+    new: &str,
+) -> Result<(), Error> {
+    let earlier = aliases.filter(|alias| writer_of(alias) == writer_of(new));
+    let actions: Vec<_> = earlier
+        .map(|alias| remove(index, alias))
+        .chain([add_hidden(index, new)])
+        .collect();
+    change_aliases(cluster, &actions).await
 }
 
 pub async fn delete(cluster: &Cluster, name: &str) -> Result<(), Error> {

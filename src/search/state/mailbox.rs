@@ -8,28 +8,39 @@ use crate::schema::STATE_INDEX;
 use crate::search::Cluster;
 use crate::search::client::{Error, Method, Request};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ask {
     pub token: String,
     pub index: String,
     pub work: Work,
+    /// A rebuild waits for `promote`.
+    pub hold: bool,
     /// Hashes of the asker's definitions of the index.
     pub definitions: Vec<String>,
     pub outcome: Option<Result<(), String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     Rebuild,
     TakeOver,
+    #[default]
     Repair,
+    Promote,
+}
+
+impl Work {
+    pub fn is_rebuild(self) -> bool {
+        matches!(self, Work::Rebuild | Work::TakeOver)
+    }
 }
 
 /// The asks addressed to whichever process holds one slot; at most one for each index.
 #[derive(Clone)]
 pub struct Mailbox {
-    id: String,
+    pub(super) id: String,
 }
 
 impl Mailbox {

@@ -27,6 +27,48 @@ pub async fn ensure(cluster: &Cluster) -> Result<(), Error> {
     .map(drop)
 }
 
+/// The same cluster, with our hidden indices written through aliases that only this handle knows.
+/// Each index needs a [`fence`] first.
+pub fn with_own_aliases(cluster: &Cluster, mailbox: &Mailbox) -> Cluster {
+    Cluster {
+        write_suffix: generation::new_write_alias(&generation::name_from("", &mailbox.id)),
+        ..cluster.clone()
+    }
+}
+
+pub fn write_alias(cluster: &Cluster, alias: &str) -> String {
+    format!("{alias}{}", cluster.write_suffix)
+}
+
+/// Takes the right to write to a hidden index from the slot's earlier leaders, so that one that was
+/// only frozen cannot overwrite newer state.
+pub async fn fence(cluster: &Cluster, alias: &str) -> Result<(), Error> {
+    let index = generation::hidden_name(alias);
+    let found = generation::aliases(cluster, &[&index]).await?;
+    generation::fence(
+        cluster,
+        &index,
+        found.values().flatten(),
+        &write_alias(cluster, alias),
+    )
+    .await
+}
+
+/// Removes the aliases that the slot's leaders wrote state through.
+pub async fn unfence(cluster: &Cluster, mailbox: &Mailbox) -> Result<(), Error> {
+    let (index, writer) = (
+        generation::hidden_name(STATE_INDEX),
+        generation::name_from(STATE_INDEX, &mailbox.id),
+    );
+    let found = generation::aliases(cluster, &[&index]).await?;
+    let own = found
+        .values()
+        .flatten()
+        .filter(|alias| generation::writer_of(alias) == Some(&writer));
+    let actions: Vec<Value> = own.map(|alias| generation::remove(&index, alias)).collect();
+    generation::change_aliases(cluster, &actions).await
+}
+
 fn source<T: DeserializeOwned>(copy: &Copy) -> Option<T> {
     serde_json::from_str(copy.source.as_ref()?.get()).ok()
 }
@@ -54,9 +96,13 @@ pub async fn write(
     if operations.is_empty() {
         return Ok(());
     }
-    let reason = match bulk::send(cluster, Destination::plain(alias), &operations)
-        .await?
-        .pop()
+    let reason = match bulk::send(
+        cluster,
+        Destination::plain(&write_alias(cluster, alias)),
+        &operations,
+    )
+    .await?
+    .pop()
     {
         None => return Ok(()),
         Some((_, Failure::Passing(reason))) => reason,
@@ -78,7 +124,7 @@ pub async fn raise(
     version: u64,
     document: &Value,
 ) -> Result<(), Error> {
-    let request = Request::new(Method::Put, &[alias, "_doc", id])
+    let request = Request::new(Method::Put, &[&write_alias(cluster, alias), "_doc", id])
         .query("require_alias", "true")
         .query("version_type", "external_gte")
         .query("version", version.to_string());
@@ -89,8 +135,9 @@ pub async fn raise(
 }
 
 pub async fn drop_generation(cluster: &Cluster, name: &str) -> Result<(), Error> {
-    generation::delete(cluster, name).await?;
-    forget(cluster, name).await
+    // In this order a process that has been fenced off deletes nothing.
+    forget(cluster, name).await?;
+    generation::delete(cluster, name).await
 }
 
 /// Removes all that we keep about a generation.

@@ -13,6 +13,7 @@ use crate::search::{Cluster, fetch};
 /// How far a generation has been followed. It is saved before the slot is confirmed, so a slot
 /// that stands beyond `position` has been moved past changes that the generation never saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Record {
     /// Of the index; another means that it was restored or made anew.
     pub uuid: String,
@@ -42,6 +43,7 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Load {
     /// Every key up to this one is loaded.
     pub after: Option<String>,

@@ -217,7 +217,19 @@ impl Duty {
                     .iter()
                     .any(|old| old.name == found.name)
         });
+        // A hidden index is still reached through its alias, so `books*` finds one copy throughout.
+        let leaving: Vec<&str> = outgoing
+            .iter()
+            .filter(|old| old.label.is_some())
+            .map(|old| old.name.as_str())
+            .collect();
+        generation::set_hidden(cluster, &leaving, true).await?;
         generation::swap(cluster, index, &incoming, &outgoing).await?;
+        let visible = incoming
+            .iter()
+            .filter(|new| new.label.as_ref().is_some_and(|label| label.is_visible));
+        let visible: Vec<&str> = visible.map(|new| new.name.as_str()).collect();
+        generation::set_hidden(cluster, &visible, false).await?;
         self.targets(|part| part == Part::Outgoing)
             .iter()
             .for_each(|target| target.retire());

@@ -15,6 +15,7 @@ use super::survey::Survey;
 use super::{Goal, Supervisor, is_meant_for, targets, watch};
 use crate::postgres::{self, Lsn, Stream};
 use crate::problem::{Problem, Severity};
+use crate::schema::STATE_INDEX;
 use crate::search::Cluster;
 use crate::search::state::{self, Ask, Mailbox};
 use crate::sync::feed::Feed;
@@ -170,7 +171,10 @@ impl Supervisor {
             .resumes_at()
             .ok_or_else(|| postgres::Error::transient(format!("the slot {slot} is not ready")))?;
         let mailbox = Mailbox::new(&slot, &survey.facts.origin);
-        let mut courses = self.decide(&survey, mailbox.read(&cluster).await?);
+        let cluster = state::with_own_aliases(&cluster, &mailbox);
+        let (asks, ()) =
+            tokio::try_join!(mailbox.read(&cluster), state::fence(&cluster, STATE_INDEX))?;
+        let mut courses = self.decide(&survey, asks);
         let was_sound: Vec<bool> = courses
             .iter()
             .map(|(course, _)| course.trouble.is_none())

@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::search::client::Error as SearchError;
 use crate::search::generation::{self, Index, Label};
 use crate::search::state::{self, Ask};
-use crate::search::{Cluster, template};
+use crate::search::template;
 use crate::sync::Error;
 use crate::sync::compare::Generation;
 use crate::sync::feed::Feed;
@@ -39,9 +39,11 @@ pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, E
     for member in std::mem::take(&mut course.members) {
         let alias = generation::new_write_alias(&member.name);
         let index = match &member.index {
-            Some(index) => fence(&shared.cluster, index, &member.name, &alias)
-                .await
-                .map(|()| index.clone())?,
+            Some(index) => {
+                generation::fence(&shared.cluster, &index.name, index.aliases.keys(), &alias)
+                    .await
+                    .map(|()| index.clone())?
+            }
             None => match create(shared, &member, &alias).await {
                 Err(
                     error @ SearchError::Refused {
@@ -72,36 +74,17 @@ pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, E
     Ok(opened)
 }
 
-/// Cuts off whatever an earlier session still has on its way.
-async fn fence(
-    cluster: &Cluster,
-    index: &Index,
-    name: &str,
-    alias: &str,
-) -> Result<(), SearchError> {
-    let earlier = index
-        .aliases
-        .keys()
-        .filter(|other| other.starts_with(name) && generation::is_write_alias(other));
-    let actions: Vec<_> = earlier
-        .map(|other| generation::remove(&index.name, other))
-        .chain([generation::add_hidden(&index.name, alias)])
-        .collect();
-    generation::change_aliases(cluster, &actions).await
-}
-
 async fn create(shared: &Shared, member: &Member, alias: &str) -> Result<Index, SearchError> {
     let output = &member.plan.outputs()[member.output];
     let label = Label {
-        format: generation::format_for(output.explode_depth > 0),
         generation: member.name.clone(),
         index: output.output.index.clone(),
         deployment: shared.deployment.settings.name.clone(),
         database: shared.database.clone(),
         fingerprint: member.record.fingerprint.clone(),
         definition: output.definition.to_string(),
-        refresh_interval: json!(null),
-        aliases: Default::default(),
+        origin: Some(member.record.origin.clone()),
+        ..Label::default()
     };
     generation::create(
         &shared.cluster,
@@ -132,10 +115,20 @@ async fn target(
         let is_new =
             generation::ensure_hidden(&shared.cluster, &generation::items_index(&name), json!({}))
                 .await?;
+        state::fence(&shared.cluster, &generation::items_index(&name)).await?;
         // Reconciling lists the items again, and sweeps away those that no list has.
         record.needs_reconcile |= is_new && existing.is_some() && record.uuid == index.uuid;
     }
     record.uuid.clone_from(&index.uuid);
+    // A swap was cut short.
+    if index.is_hidden
+        && index
+            .label
+            .as_ref()
+            .is_some_and(|label| label.is_visible && index.is_searched_as(&label.index))
+    {
+        generation::set_hidden(&shared.cluster, &[&index.name], false).await?;
+    }
 
     let target = Arc::new(Target::new(generation, record, alias));
     if existing.is_some() {

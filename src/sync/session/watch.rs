@@ -13,7 +13,7 @@ use crate::postgres::{self, catalog, setup};
 use crate::problem::any_error;
 use crate::schema::STATE_INDEX;
 use crate::search::generation;
-use crate::search::state::{Ask, Mailbox};
+use crate::search::state::{self, Ask, Mailbox};
 use crate::sync::Error;
 use crate::sync::feed::{Feed, active_targets};
 use crate::sync::shared::Shared;
@@ -131,7 +131,9 @@ impl Engine {
         });
         let lost_hidden = hidden
             .iter()
-            .find(|(name, alias)| !has(name, alias))
+            .find(|(name, alias)| {
+                !has(name, alias) || !has(name, &state::write_alias(cluster, alias))
+            })
             .map(|(_, alias)| alias.as_str());
         match lost_target
             .map(|target| target.index_name())
