@@ -12,6 +12,7 @@ pub mod tests;
 use std::borrow::Cow;
 
 pub use look::{Peek, set_field};
+pub use scan::{members, unquote};
 
 /// How many levels of arrays and objects anything walks into.
 pub const MAX_DEPTH: usize = 128;

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::SchemaFile;
-use super::contents::{self, Rejections};
+use super::contents::{self, OddValues, Rejections};
 use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::search::Cluster;
@@ -46,6 +46,7 @@ pub struct IndexStatus {
     pub lag_bytes: Option<u64>,
     pub load: Option<LoadStatus>,
     pub rejected: Rejections,
+    pub odd_values: OddValues,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -216,5 +217,6 @@ async fn of_index(
         lag_bytes,
         load: load.map(|(done, total)| LoadStatus { done, total }),
         rejected: contents.rejected,
+        odd_values: contents.odd_values,
     })
 }

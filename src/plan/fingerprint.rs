@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::catalog::{Catalog, Oid};
 use super::key::KeyColumn;
 use super::{ColumnField, Plan};
+use crate::search::mapping::has_default_keywords;
 use crate::transform::{Flow, Steps};
 use spelling::{list, optional, quoted};
 
@@ -92,6 +93,7 @@ impl Layout {
         let fingerprints = outputs.map(|(position, output)| {
             let mut lines: Vec<&str> = self.0.iter().map(String::as_str).collect();
             lines.extend(flow.editions(position));
+            lines.extend(has_default_keywords(&output.output, &output.kind).then_some("keywords"));
             let kind = spelling::kind(&output.kind);
             hash(&json!([sorted(&output.definition), kind, lines]).to_string())
         });

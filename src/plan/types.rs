@@ -128,7 +128,7 @@ fn kind(catalog: &Catalog, found: &Type, column: Option<&Column>) -> Kind {
         return Kind::Object(attributes.iter().map(field).collect());
     }
     if found.labels.is_some() {
-        return Kind::Text;
+        return Kind::Keyword;
     }
     match found.name.as_str() {
         "bool" => Kind::Boolean,
@@ -140,6 +140,7 @@ fn kind(catalog: &Catalog, found: &Type, column: Option<&Column>) -> Kind {
         "numeric" => Kind::Decimal,
         "date" | "timestamp" | "timestamptz" => Kind::Date,
         "bytea" => Kind::Binary,
+        "uuid" => Kind::Keyword,
         "vector" | "halfvec" | "sparsevec" => {
             Kind::Vector(column.and_then(|column| u32::try_from(column.modifier).ok()))
         }

@@ -6,10 +6,12 @@
 //!
 //! After a fault the batch is sent again one document at a time. A document is rejected only when
 //! it has failed twice, the last time in a process that had just answered another. So a program
-//! that is broken for every document rejects none.
+//! that is broken for every document rejects none. Nor does one that now fails on a call which it
+//! answered before: that is an outage, and the caller tries again.
 
 mod process;
 mod python;
+mod witnesses;
 
 #[cfg(test)]
 mod tests;
@@ -28,6 +30,7 @@ pub use python::auth_password;
 use crate::problem::Problem;
 use crate::transform::{Answer, Call, Program, Programs, Rejection};
 use process::{Fault, Process};
+use witnesses::Witnesses;
 
 /// How long one answer may take.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -49,8 +52,7 @@ struct Launch {
 struct Runner {
     program: Program,
     idle: Option<Process>,
-    /// A call that was answered, to test a restarted process with.
-    known_good: Option<Call>,
+    witnesses: Witnesses,
 }
 
 impl Processes {
@@ -59,7 +61,7 @@ impl Processes {
         let runners = programs.iter().map(|program| Runner {
             program: program.clone(),
             idle: None,
-            known_good: None,
+            witnesses: Witnesses::default(),
         });
         Processes {
             runners: runners.map(Mutex::new).collect(),
@@ -94,26 +96,82 @@ impl Processes {
 }
 
 impl Programs for Processes {
-    async fn call(&self, program: usize, mut calls: Vec<Call>) -> Result<Vec<Answer>, Problem> {
+    async fn call(&self, program: usize, calls: Vec<Call>) -> Result<Vec<Answer>, Problem> {
         if calls.is_empty() {
             return Ok(Vec::new());
         }
         let mut runner = self.runners[program].lock().await;
-        let mut process = runner.take_process(&self.launch).await.map_err(first)?;
-        match process.exchange(&calls, self.launch.patience).await {
-            Ok(answers) => {
-                (runner.idle, runner.known_good) = (Some(process), calls.pop());
-                Ok(answers)
-            }
-            Err(fault) => {
-                drop(process);
-                runner.recover(fault, &calls, &self.launch).await
+        let (mut answers, has_restarted) = runner.answer(&calls, &self.launch).await?;
+        let failed: Vec<usize> = (0..calls.len())
+            .filter(|at| is_failure(&answers[*at]))
+            .collect();
+        if !failed.is_empty() {
+            let again: Vec<Call> = failed.iter().map(|at| calls[*at].clone()).collect();
+            runner.rule_out_outage(&again, &self.launch).await?;
+            // An outage may have ended just now. After a restart they have had their second try.
+            if !has_restarted {
+                let (second, _) = runner.answer(&again, &self.launch).await?;
+                for (at, answer) in failed.into_iter().zip(second) {
+                    answers[at] = answer;
+                }
             }
         }
+        let good = calls
+            .into_iter()
+            .zip(&answers)
+            .filter(|(_, answer)| !is_failure(answer));
+        runner.witnesses.extend(good.map(|(call, _)| call));
+        Ok(answers)
     }
 }
 
+fn is_failure(answer: &Answer) -> bool {
+    matches!(answer, Answer::Rejected(_))
+}
+
 impl Runner {
+    /// Also tells whether that took a restart.
+    async fn answer(
+        &mut self,
+        calls: &[Call],
+        launch: &Launch,
+    ) -> Result<(Vec<Answer>, bool), Problem> {
+        let mut process = self.take_process(launch).await.map_err(first)?;
+        match process.exchange(calls, launch.patience).await {
+            Ok(answers) => {
+                self.idle = Some(process);
+                Ok((answers, false))
+            }
+            Err(fault) => {
+                drop(process);
+                Ok((self.recover(fault, calls, launch).await?, true))
+            }
+        }
+    }
+
+    async fn rule_out_outage(&mut self, failed: &[Call], launch: &Launch) -> Result<(), Problem> {
+        let witnesses = self.witnesses.like(failed);
+        if witnesses.is_empty() {
+            return Ok(());
+        }
+        let (answers, _) = self.answer(&witnesses, launch).await?;
+        let mut cause = None;
+        for (call, answer) in witnesses.into_iter().zip(answers) {
+            if let Answer::Rejected(rejection) = answer {
+                self.witnesses.note_failure(&call);
+                cause = Some(rejection);
+            }
+        }
+        let Some(cause) = cause else { return Ok(()) };
+        tracing::debug!("{:?}", cause.detail);
+        let message = format!(
+            "{} fails on a document that it took before: {}",
+            self.name(),
+            cause.summary
+        );
+        Err(Problem::error(message).fix("check the services that it uses"))
+    }
+
     async fn take_process(&mut self, launch: &Launch) -> Result<Process, Vec<Problem>> {
         if let Some(process) = self.idle.take() {
             return Ok(process);
@@ -143,12 +201,11 @@ impl Runner {
         let mut answers: Vec<Option<Answer>> = calls.iter().map(|_| None).collect();
         let mut failed_before = vec![calls.len() == 1; calls.len()];
         let mut waiting: VecDeque<usize> = (0..calls.len()).collect();
-        let mut barren_starts = 0;
+        let (mut barren_starts, mut known_good) = (0, self.witnesses.latest());
         while let Some(&next) = waiting.front() {
             let mut process = self.take_process(launch).await.map_err(first)?;
             // Every other start goes without the test, in case that call is no longer a good one.
-            let test =
-                (self.known_good.as_ref()).filter(|_| !process.proven && barren_starts % 2 == 0);
+            let test = (known_good.as_ref()).filter(|_| !process.proven && barren_starts % 2 == 0);
             let call = slice::from_ref(test.unwrap_or(&calls[next]));
             let tested = test.is_some();
             match process.exchange(call, launch.patience).await {
@@ -156,7 +213,7 @@ impl Runner {
                     (self.idle, barren_starts) = (Some(process), 0);
                     if !tested {
                         answers[next] = answer.pop();
-                        self.known_good = Some(calls[next].clone());
+                        known_good = Some(calls[next].clone());
                         waiting.pop_front();
                     }
                 }

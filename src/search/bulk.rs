@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Cluster;
 use super::client::{Error, Method, Request};
@@ -15,6 +15,16 @@ pub const LONGEST_ID: usize = 512;
 /// Deletes alone make the engine create a missing index, whatever `require_alias` says. One
 /// update prevents that, and this one changes nothing whether or not the id exists.
 const GUARD_ID: &str = "pg2search:guard";
+/// Bugs of the engine's parsers that some document brings out each time, with status 500.
+const PARSER_BUGS: [&str; 7] = [
+    "out_of_bounds",
+    "null_pointer",
+    "class_cast",
+    "stack_overflow",
+    "unsupported_operation",
+    "arithmetic",
+    "pars",
+];
 const FAILURES: &str = "errors,items.*._id,items.*.status,items.*.error";
 const FAILURES_AND_RESULTS: &str = "errors,items.*._id,items.*.status,items.*.error,items.*.result";
 
@@ -28,23 +38,40 @@ pub struct Operation<'a> {
     pub source: Option<&'a [u8]>,
 }
 
+/// What an id held when we looked. A write on this condition fails once anything else has landed.
+#[derive(Clone, Copy, Deserialize)]
+struct Held {
+    /// Absent if the shard could not answer.
+    found: Option<bool>,
+    #[serde(default, rename = "_seq_no")]
+    sequence: u64,
+    #[serde(default, rename = "_primary_term")]
+    term: u64,
+}
+
 impl Operation<'_> {
     pub fn size(&self) -> usize {
         96 + self.id.len() + self.source.map_or(0, <[u8]>::len)
     }
 
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(if self.source.is_some() {
-            br#"{"index":{"_id":"#
-        } else {
-            br#"{"delete":{"_id":"#.as_slice()
+    fn write(&self, held: Option<&Held>, out: &mut Vec<u8>) {
+        let is_new = held.is_some_and(|held| held.found == Some(false));
+        out.extend_from_slice(match self.source {
+            Some(_) if is_new => br#"{"create":{"_id":"#.as_slice(),
+            Some(_) => br#"{"index":{"_id":"#,
+            None => br#"{"delete":{"_id":"#,
         });
         write_text(self.id, out);
         if let Some(routing) = self.routing {
             out.extend_from_slice(br#","routing":"#);
             write_text(routing, out);
         }
-        if let Some(version) = self.version {
+        if let Some(Held { sequence, term, .. }) = held.filter(|_| !is_new) {
+            out.extend_from_slice(
+                format!(r#","if_seq_no":{sequence},"if_primary_term":{term}"#).as_bytes(),
+            );
+        }
+        if let Some(version) = self.version.filter(|_| held.is_none()) {
             out.extend_from_slice(br#","version_type":"external_gte","version":"#);
             out.extend_from_slice(itoa::Buffer::new().format(version).as_bytes());
         }
@@ -113,7 +140,8 @@ struct Verdicts {
 /// Applies the operations, and gives those that failed, by position.
 ///
 /// The caller is the only rightful writer of these ids, so a higher version can only come from an
-/// edit by hand or from before the server was restored. It is overwritten.
+/// edit by hand or from before the server was restored. It is overwritten on the condition that it
+/// is still there, so that a request which is delayed cannot undo a later one.
 pub async fn send(
     cluster: &Cluster,
     to: Destination<'_>,
@@ -122,26 +150,29 @@ pub async fn send(
     let Verdicts {
         mut failed,
         outranked,
-    } = send_once(cluster, to, operations).await?;
-    if !outranked.is_empty() {
-        // Every operation on such an id goes again, since their order matters.
-        let ids: HashSet<&str> = outranked.iter().map(|at| operations[*at].id).collect();
-        let again = operations
-            .iter()
-            .enumerate()
-            .filter(|(_, operation)| ids.contains(operation.id));
-        let (positions, again): (Vec<usize>, Vec<Operation>) = again
-            .map(|(at, operation)| {
-                (
-                    at,
-                    Operation {
-                        version: None,
-                        ..*operation
-                    },
-                )
-            })
+    } = send_once(cluster, to, operations, &[]).await?;
+    if outranked.is_empty() {
+        return Ok(failed);
+    }
+    // Every operation on such an id goes again, deletes first, since their order matters.
+    let ids: HashSet<&str> = outranked.iter().map(|at| operations[*at].id).collect();
+    failed.retain(|(at, _)| !ids.contains(operations[*at].id));
+    for writes in [false, true] {
+        let is_due = |at: &usize| {
+            ids.contains(operations[*at].id) && operations[*at].source.is_some() == writes
+        };
+        let due: Vec<usize> = (0..operations.len()).filter(is_due).collect();
+        let held = look_up(cluster, to.alias, due.iter().map(|at| operations[*at])).await?;
+        let (due, held): (Vec<usize>, Vec<Held>) = due
+            .into_iter()
+            .zip(held)
+            .filter(|(_, held)| writes || held.found == Some(true))
             .unzip();
-        let second = send_once(cluster, to, &again).await?;
+        if due.is_empty() {
+            continue;
+        }
+        let again: Vec<Operation> = due.iter().map(|at| operations[*at]).collect();
+        let second = send_once(cluster, to, &again, &held).await?;
         let conflicts = second
             .outranked
             .into_iter()
@@ -151,21 +182,54 @@ pub async fn send(
                 .failed
                 .into_iter()
                 .chain(conflicts)
-                .map(|(at, failure)| (positions[at], failure)),
+                .map(|(at, failure)| (due[at], failure)),
         );
     }
     Ok(failed)
 }
 
+async fn look_up<'a>(
+    cluster: &Cluster,
+    alias: &str,
+    operations: impl Iterator<Item = Operation<'a>>,
+) -> Result<Vec<Held>, Error> {
+    #[derive(Deserialize)]
+    struct Reply {
+        docs: Vec<Held>,
+    }
+    let place = |operation: Operation| match operation.routing {
+        Some(routing) => json!({"_id": operation.id, "routing": routing}),
+        None => json!({"_id": operation.id}),
+    };
+    let places: Vec<Value> = operations.map(place).collect();
+    if places.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = Request::new(Method::Post, &[alias, "_mget"]).query("_source", "false");
+    let reply = cluster
+        .client
+        .send(request.json(&json!({"docs": places})).read_only())
+        .await?;
+    let held = reply.json::<Reply>()?.docs;
+    if held.len() != places.len() || held.iter().any(|held| held.found.is_none()) {
+        return Err(Error::Unreachable(format!(
+            "{alias} could not be read after a version conflict"
+        )));
+    }
+    Ok(held)
+}
+
+/// `held` is empty, or has the condition of each operation.
 async fn send_once(
     cluster: &Cluster,
     to: Destination<'_>,
     operations: &[Operation<'_>],
+    held: &[Held],
 ) -> Result<Verdicts, Error> {
     let mut body = Vec::with_capacity(operations.iter().map(Operation::size).sum());
-    operations
-        .iter()
-        .for_each(|operation| operation.write(&mut body));
+    for (at, operation) in operations.iter().enumerate() {
+        operation.write(held.get(at), &mut body);
+    }
     // A pipeline may drop every write, and so leave the deletes alone.
     if to.is_piped
         || operations
@@ -251,11 +315,14 @@ fn judge(item: &Item, is_write: bool) -> Option<Failure> {
     let kind = error["type"].as_str().unwrap_or("error");
     let is_from_pipeline =
         kind.contains("processor") || !error["header"]["processor_type"].is_null();
+    let is_parser_bug = PARSER_BUGS.iter().any(|part| kind.contains(part));
     let is_about_the_index = matches!(kind, "index_closed_exception" | "cluster_block_exception");
     let detail = format!("{kind}: {}", reasons(error));
     Some(match item.status {
         400 | 500
-            if is_write && !is_about_the_index && (item.status == 400 || is_from_pipeline) =>
+            if is_write
+                && !is_about_the_index
+                && (item.status == 400 || is_from_pipeline || is_parser_bug) =>
         {
             // The engine's reasons quote the value, so only the field's name is safe to log.
             let field = detail

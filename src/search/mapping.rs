@@ -4,21 +4,51 @@
 //! the user has said anything about the field, directly or through `dynamic` or a dynamic template.
 
 mod dynamic;
+mod fit;
+mod layout;
+mod screen;
 #[cfg(test)]
 mod tests;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Engine};
 use crate::schema::Output;
 use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, merge_property};
 use crate::transform::{Field, Kind};
 use dynamic::Templates;
 pub(super) use dynamic::wildcard_matches;
+pub use layout::{Layout, describe, lenient_fields};
+pub use screen::screen;
 
 /// The engines' own limits.
 const FIELD_LIMIT: usize = 1000;
 const DEPTH_LIMIT: usize = 20;
+/// What the names of our dynamic templates begin with.
+const OWN_TEMPLATES: &str = "pg2search_";
+
+/// Whether any uuid or enum is left to its default mapping.
+pub fn has_default_keywords(output: &Output, kind: &Kind) -> bool {
+    let mut mappings = user_mapping::of_output(output, kind, Mapping::new());
+    let mut defaults = Defaults {
+        // Keywords are the same in every dialect.
+        dialect: Dialect {
+            engine: Engine::OpenSearch,
+            major: 3,
+            minor: 0,
+            vectors: false,
+        },
+        templates: Templates::of(&mappings),
+        lenient: true,
+        detect_dates: false,
+        has_vectors: false,
+        has_keywords: false,
+    };
+    if is_entered(&mappings) {
+        defaults.fill(&mut mappings, kind.fields(), Position::ROOT);
+    }
+    defaults.has_keywords
+}
 
 /// `template` is what index templates give this index's name, `{settings, mappings}`, or null.
 pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialect) -> Json {
@@ -37,6 +67,7 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
         detect_dates: templates.want_dates() || mappings.contains_key("dynamic_date_formats"),
         templates,
         has_vectors: false,
+        has_keywords: false,
     };
     if is_entered(&mappings) {
         defaults.fill(&mut mappings, kind.fields(), Position::ROOT);
@@ -107,6 +138,7 @@ struct Defaults {
     lenient: bool,
     detect_dates: bool,
     has_vectors: bool,
+    has_keywords: bool,
 }
 
 /// Where in the document an object lies.
@@ -168,7 +200,7 @@ impl Defaults {
     /// rejects `[1, 2.5]`.
     fn one_type_for_numbers(&mut self) -> Json {
         let mapping = self.leaf(&Kind::Decimal, false);
-        let template = |detected| json!({format!("pg2search_{detected}"): {"match_mapping_type": detected, "mapping": mapping}});
+        let template = |detected| json!({format!("{OWN_TEMPLATES}{detected}"): {"match_mapping_type": detected, "mapping": mapping}});
         json!([template("long"), template("double")])
     }
 
@@ -193,6 +225,11 @@ impl Defaults {
             Kind::Text => json!({
                 "type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}
             }),
+            // With `.keyword`, so that a query need not know it from text.
+            Kind::Keyword => {
+                self.has_keywords = true;
+                json!({"type": "keyword", "fields": {"keyword": {"type": "keyword"}}})
+            }
             Kind::Boolean => plain("boolean"),
             Kind::Short => plain("short"),
             Kind::Integer => plain("integer"),

@@ -9,6 +9,7 @@ pub mod generation;
 pub mod mapping;
 pub mod state;
 pub mod template;
+pub mod trial;
 
 pub use cluster::Cluster;
 pub use dialect::{Dialect, Engine};

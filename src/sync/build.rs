@@ -50,6 +50,8 @@ pub struct BuiltOutput {
     /// In row order.
     pub documents: Vec<BuiltDocument>,
     pub rejected: Vec<(usize, Rejection)>,
+    /// The rejected rows on which a program failed.
+    pub failed: Vec<usize>,
 }
 
 pub struct BuiltDocument {
@@ -78,11 +80,6 @@ pub fn is_usable_id(id: &str) -> bool {
     (1..=LONGEST_ID).contains(&id.len())
 }
 
-/// Whether a rejection with this summary came from a failing statement.
-pub fn is_unreadable(summary: &str) -> bool {
-    summary.starts_with(UNREADABLE)
-}
-
 fn rejection(reason: impl Into<String>) -> Rejection {
     let summary = reason.into();
     Rejection {
@@ -98,6 +95,10 @@ pub struct Remaining(Vec<Vec<String>>);
 impl Remaining {
     pub fn new(keys: Vec<String>) -> Remaining {
         Remaining(vec![keys])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn again(&mut self, keys: Vec<String>) {
@@ -320,6 +321,7 @@ fn serialise(
 ) -> Result<BuiltOutput, OverBudget> {
     let mut output = BuiltOutput {
         rejected: [rejected, &produced.rejected].concat(),
+        failed: produced.failed,
         ..BuiltOutput::default()
     };
     output.json.reserve(if produced.documents.is_empty() {

@@ -10,12 +10,13 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::build::{Built, BuiltDocument, BuiltOutput, is_usable_id};
+use super::dynamic::DynamicFields;
 use super::lists::{Listed, Lists};
 use crate::search::Cluster;
 use crate::search::client::Error;
 use crate::search::fetch::{self, Copy};
 use crate::search::generation::Index;
-use crate::transform::FlowOutput;
+use crate::transform::{FlowOutput, Rejection};
 
 const GETS_A_REQUEST: usize = 5000;
 
@@ -38,6 +39,8 @@ pub struct Generation {
     pub index: Index,
     pub output: FlowOutput,
     pub lists: Lists,
+    pub has_dynamic_fields: bool,
+    pub(super) dynamic: DynamicFields,
     /// Where a document may be: under no routing, or on any shard.
     routings: Vec<Option<String>>,
 }
@@ -56,6 +59,8 @@ pub struct Comparison<'a> {
     pub steps: Vec<Step<'a>>,
     /// For rows whose own list changes: the row, its listed suffixes, and its new ones.
     pub relisted: Vec<(usize, Vec<String>, Vec<&'a str>)>,
+    /// Rows whose copy needs no step, but lacks values that the index cannot take.
+    pub losses: Vec<(usize, Rejection)>,
 }
 
 impl Generation {
@@ -78,6 +83,8 @@ impl Generation {
             index: index.clone(),
             output: output.clone(),
             lists: Lists::of(name),
+            has_dynamic_fields: output.kind.has_unlisted_fields(),
+            dynamic: DynamicFields::default(),
             routings,
         })
     }
@@ -197,20 +204,26 @@ impl Generation {
             steps.extend(usable);
             relisted.extend(is_relisted.then_some((row, before, own)));
         }
+        let mut comparison = Comparison {
+            steps,
+            relisted,
+            losses: Vec::new(),
+        };
         if matches!(mode, Mode::Repair | Mode::Verify)
             || (self.output.output.routing.is_some() && !is_new)
         {
-            steps = self.against_copies(cluster, steps, mode).await?;
+            self.against_copies(cluster, &mut comparison, mode).await?;
         }
-        Ok(Comparison { steps, relisted })
+        Ok(comparison)
     }
 
-    async fn against_copies<'a>(
+    async fn against_copies(
         &self,
         cluster: &Cluster,
-        wanted: Vec<Step<'a>>,
+        comparison: &mut Comparison<'_>,
         mode: Mode,
-    ) -> Result<Vec<Step<'a>>, Error> {
+    ) -> Result<(), Error> {
+        let wanted = std::mem::take(&mut comparison.steps);
         let compares = matches!(mode, Mode::Repair | Mode::Verify) && self.is_comparable();
         let mut copies: HashMap<String, Vec<Copy>> = HashMap::new();
         for some in wanted.chunks((GETS_A_REQUEST / self.routings.len()).max(1)) {
@@ -226,17 +239,33 @@ impl Generation {
                 copies.entry(copy.id.clone()).or_default().push(copy);
             }
         }
-        let mut steps = Vec::new();
+        let (Comparison { steps, losses, .. }, mut layout) = (comparison, None);
         for mut step in wanted {
             let mut is_right = false;
             for copy in copies.remove(&*step.id).unwrap_or_default() {
                 match step.source {
                     Some(source) if copy.routing.as_deref() == step.routing.as_deref() => {
-                        is_right = if compares {
-                            copy.source.is_some_and(|held| is_same(held.get(), source))
-                        } else {
-                            mode == Mode::Verify
+                        let held = copy.source.as_ref().map(|held| held.get());
+                        is_right = match compares {
+                            true => held.is_some_and(|held| is_same(held, source)),
+                            false => mode == Mode::Verify,
                         };
+                        if let Some(held) =
+                            held.filter(|_| !is_right && self.may_leave_out_values())
+                        {
+                            let layout = match &mut layout {
+                                Some(layout) => layout,
+                                None => layout.insert(self.layout(cluster).await?),
+                            };
+                            let fitted = layout.fit(source);
+                            is_right = is_same(held, fitted.json.as_bytes());
+                            losses.extend(
+                                fitted
+                                    .loss()
+                                    .filter(|_| is_right)
+                                    .map(|loss| (step.row, loss)),
+                            );
+                        }
                         step.found = copy.version;
                     }
                     _ => steps.push(Step {
@@ -250,7 +279,7 @@ impl Generation {
             }
             steps.extend(Some(step).filter(|step| step.source.is_some() && !is_right));
         }
-        Ok(steps)
+        Ok(())
     }
 }
 

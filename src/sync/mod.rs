@@ -7,6 +7,7 @@
 
 pub mod build;
 pub mod compare;
+mod dynamic;
 mod error;
 mod feed;
 mod lists;

@@ -11,6 +11,8 @@ pub enum Kind {
     /// Any JSON: a json column, or what a program returns. The engine maps it dynamically.
     Unknown,
     Text,
+    /// A string that is only ever matched whole: a uuid or an enum's label.
+    Keyword,
     Boolean,
     Short,
     Integer,
@@ -71,8 +73,14 @@ impl Kind {
         }
     }
 
+    /// Whether it may hold fields, at any depth, that are not listed.
+    pub fn has_unlisted_fields(&self) -> bool {
+        let has_some = |field: &Field| field.open || field.kind.has_unlisted_fields();
+        *self.innermost() == Kind::Unknown || self.fields().iter().any(has_some)
+    }
+
     pub fn is_string(&self) -> bool {
-        matches!(self, Kind::Text | Kind::Date | Kind::Binary)
+        matches!(self, Kind::Text | Kind::Keyword | Kind::Date | Kind::Binary)
     }
 
     pub fn is_number(&self) -> bool {
@@ -91,7 +99,7 @@ impl Kind {
     pub fn describe(&self) -> &'static str {
         match self {
             Kind::Unknown => "JSON",
-            Kind::Text | Kind::Date | Kind::Binary => "a string",
+            Kind::Text | Kind::Keyword | Kind::Date | Kind::Binary => "a string",
             Kind::Boolean => "a boolean",
             Kind::Array(_) | Kind::Vector(_) => "an array",
             Kind::Object(_) | Kind::GeoPoint | Kind::GeoShape => "an object",

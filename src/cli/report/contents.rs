@@ -4,7 +4,7 @@ use indicatif::HumanCount;
 
 use super::counted;
 use crate::cli::terminal::{plain, print};
-use crate::commands::contents::{Contents, Rejections};
+use crate::commands::contents::{Contents, OddValues, Rejections};
 
 pub fn contents(index: &str, contents: &Contents) {
     print(format!(
@@ -12,12 +12,26 @@ pub fn contents(index: &str, contents: &Contents) {
         counted(contents.documents, "document")
     ));
     rejections(index, &contents.rejected);
+    odd_values(index, &contents.odd_values);
 }
 
 pub fn rejections(index: &str, rejected: &Rejections) {
+    list(index, rejected, "rejected");
+}
+
+pub fn odd_values(index: &str, odd: &OddValues) {
+    list(index, &odd.left_out, "with a value left out");
+    list(
+        index,
+        &odd.unsearchable,
+        "with a value that cannot be searched",
+    );
+}
+
+fn list(index: &str, rejected: &Rejections, what: &str) {
     if rejected.count > 0 {
         print(format!(
-            "{index}: {} rejected",
+            "{index}: {} {what}",
             counted(rejected.count, "document")
         ));
     }

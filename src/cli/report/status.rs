@@ -2,7 +2,7 @@
 
 use indicatif::{HumanBytes, HumanCount};
 
-use super::contents::rejections;
+use super::contents::{odd_values, rejections};
 use crate::cli::terminal::{plain, print};
 use crate::commands::status::{IndexStatus, SlotStatus, Status};
 
@@ -66,6 +66,7 @@ pub fn status(status: &Status) {
             .iter()
             .for_each(|reason| print(format!("{}: {}", index.index, plain(reason))));
         rejections(&index.index, &index.rejected);
+        odd_values(&index.index, &index.odd_values);
     }
 }
 

@@ -20,30 +20,42 @@ pub fn verify(found: &[Drift], after_repair: Option<&Vec<Drift>>, is_drifted: bo
         .into_iter()
         .flatten()
         .for_each(|drift| drift_lines(&format!("{}, after the repair", drift.index), drift));
-    if is_drifted && after_repair.is_none() {
+    if found.iter().any(Drift::has_differences) && after_repair.is_none() {
         print("`pg2search verify --repair` mends this.");
     }
 }
 
 fn drift_lines(title: &str, drift: &Drift) {
-    let rejected = if drift.rejected > 0 {
-        format!(", {} listed as rejected", HumanCount(drift.rejected))
-    } else {
-        String::new()
-    };
-    let verdict = if drift.is_drifted() {
-        "differs from the database"
-    } else {
-        "matches the database"
+    let listed = [
+        (drift.rejected, "listed as rejected"),
+        (drift.partial, "listed as lacking a value"),
+    ];
+    let listed = listed.iter().filter(|(count, _)| *count > 0);
+    let listed: String = listed
+        .map(|(count, what)| format!(", {} {what}", HumanCount(*count)))
+        .collect();
+    let verdict = match drift {
+        _ if drift.has_differences() => "differs from the database",
+        Drift { outdated: true, .. } => "is out of date",
+        _ if drift.uncompared.count > 0 => "could not be compared in full",
+        Drift {
+            presence_only: true,
+            ..
+        } => "has the right ids; contents were not compared",
+        _ => "matches the database",
     };
     print(format!(
-        "{title}: {verdict} ({} checked{rejected})",
+        "{title}: {verdict} ({} checked{listed})",
         counted(drift.checked, "row")
     ));
     for (kind, finding) in [
         ("missing", &drift.missing),
         ("extra", &drift.extra),
         ("different", &drift.different),
+        (
+            "could not be compared, as each build gives another document",
+            &drift.uncompared,
+        ),
     ] {
         if finding.count > 0 {
             let examples: Vec<String> = finding
@@ -62,6 +74,9 @@ fn drift_lines(title: &str, drift: &Drift) {
                 examples.join(", ")
             ));
         }
+    }
+    if drift.outdated {
+        print("  it was built from another definition; `pg2search bootstrap` rebuilds it");
     }
     drift
         .notes

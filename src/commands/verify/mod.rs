@@ -1,31 +1,46 @@
-//! Compares indices with the database, and changes nothing.
+//! Compares indices with the database, and changes nothing in them.
 
+mod absent;
 mod tally;
 mod verifier;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::postgres::control::Control;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::search::Cluster;
+use crate::search::generation::{self, Index};
 use crate::sync::build::Builder;
 use crate::sync::compare::Generation;
 use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
 use verifier::Verifier;
 
+/// How often a comparison starts over because the index was replaced meanwhile.
+const MOST_RESTARTS: usize = 10;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Drift {
     pub index: String,
     /// Rows of the root table.
     pub checked: u64,
-    /// Rows that are listed as rejected, which is not drift.
+    /// Rows that are listed as rejected, which is no drift while they still would be.
     pub rejected: u64,
+    /// Rows that are listed as lacking a value, likewise.
+    pub partial: u64,
     pub missing: Finding,
     pub extra: Finding,
     pub different: Finding,
+    /// Documents that come out differently each time that they are built.
+    pub uncompared: Finding,
+    /// The engine does not give documents back as they were sent, so no contents were compared.
+    pub presence_only: bool,
+    /// It was built from another definition.
+    pub outdated: bool,
     pub notes: Vec<String>,
 }
 
@@ -36,8 +51,13 @@ pub struct Finding {
 }
 
 impl Drift {
-    pub fn is_drifted(&self) -> bool {
+    pub fn has_differences(&self) -> bool {
         self.missing.count + self.extra.count + self.different.count > 0
+    }
+
+    /// Whether it is wrong, or may be.
+    pub fn is_drifted(&self) -> bool {
+        self.has_differences() || self.uncompared.count > 0 || self.outdated
     }
 }
 
@@ -51,7 +71,7 @@ pub async fn verify(
         &Cluster::connect(&deployment.client).await?,
     );
     let control = deployment.control(database).await?;
-    let survey = Survey::take(deployment, assignment, &control, Some(cluster)).await?;
+    let mut survey = Survey::take(deployment, assignment, &control, Some(cluster)).await?;
     let reader = &Reader::new(
         &deployment.server,
         database,
@@ -60,66 +80,99 @@ pub async fn verify(
     );
     let mut drifts = Vec::new();
     for index in indices {
-        let mut drift = Drift {
-            index: index.clone(),
-            ..Drift::default()
-        };
-        let searched: Vec<_> = survey.standings[index]
-            .indices
-            .iter()
-            .filter(|found| found.is_searched_as(index))
-            .collect();
-
-        for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
-            let planned = &survey.plans[outline.entry];
-            let plan = planned
-                .plan
-                .clone()
-                .ok_or_else(|| Error::Problems(planned.problems.clone()))?;
-            let fitting = searched.iter().find(|found| {
-                found
-                    .label
-                    .as_ref()
-                    .is_some_and(|label| label.fingerprint == plan.fingerprints[outline.output])
-            });
-            let Some(found) = fitting.or(searched.first().filter(|_| searched.len() == 1)) else {
-                let problem = Problem::error(format!(
-                    "no index {index:?} has been built from this definition"
-                ))
-                .at(&plan.entry.place);
-                return Err(problem.fix("run `pg2search bootstrap`").into());
-            };
-            if fitting.is_none() && found.label.is_some() {
-                drift
-                    .notes
-                    .push("it was built from another definition, so it needs a rebuild".to_owned());
+        for restarts in 0.. {
+            let outcome = of_index(
+                deployment, assignment, &survey, &control, reader, cluster, index,
+            )
+            .await;
+            // What was found in a generation that has been swapped out, a 404 too, says nothing.
+            let now = generation::find(cluster, index).await?;
+            let is_replaced =
+                searched(&now, index) != searched(&survey.standings[index].indices, index);
+            if !is_replaced && !matches!(outcome, Err(Error::Outdated(_))) {
+                drifts.push(outcome?);
+                break;
             }
-            let name = if found.label.is_some() {
-                found.name.clone()
-            } else {
-                assignment.in_place_name(index, ordinal)
-            };
-            let generation =
-                Generation::open(cluster, &name, found, &plan.outputs()[outline.output]).await?;
-            let (builder, is_alone) = (
-                Builder::new(plan),
-                fitting.is_some() || assignment.is_sole_source(index),
-            );
-            Verifier {
-                deployment,
-                database,
-                control: &control,
-                reader,
-                cluster,
-                builder,
-                output: outline.output,
-                generation,
-                is_alone,
+            if restarts == MOST_RESTARTS {
+                outcome?;
+                return Err(Error::Outdated(format!(
+                    "the index {index:?} keeps being replaced"
+                )));
             }
-            .run(&mut drift)
-            .await?;
+            survey = Survey::take(deployment, assignment, &control, Some(cluster)).await?;
         }
-        drifts.push(drift);
     }
     Ok(drifts)
+}
+
+fn searched<'a>(found: &'a [Index], index: &str) -> BTreeSet<&'a str> {
+    let searched = found.iter().filter(|found| found.is_searched_as(index));
+    searched.map(|found| found.uuid.as_str()).collect()
+}
+
+async fn of_index(
+    deployment: &Deployment,
+    assignment: &Assignment,
+    survey: &Survey,
+    control: &Control,
+    reader: &Reader,
+    cluster: &Cluster,
+    index: &str,
+) -> Result<Drift, Error> {
+    let database = assignment.database.as_str();
+    let mut drift = Drift {
+        index: index.to_owned(),
+        ..Drift::default()
+    };
+    let found = survey.standings[index].indices.iter();
+    let searched: Vec<_> = found.filter(|found| found.is_searched_as(index)).collect();
+    for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
+        let planned = &survey.plans[outline.entry];
+        let plan = planned
+            .plan
+            .clone()
+            .ok_or_else(|| Error::Problems(planned.problems.clone()))?;
+        let fitting = searched.iter().find(|found| {
+            found
+                .label
+                .as_ref()
+                .is_some_and(|label| label.fingerprint == plan.fingerprints[outline.output])
+        });
+        let Some(found) = fitting.or(searched.first().filter(|_| searched.len() == 1)) else {
+            let problem = Problem::error(format!(
+                "no index {index:?} has been built from this definition"
+            ))
+            .at(&plan.entry.place);
+            return Err(problem.fix("run `pg2search bootstrap`").into());
+        };
+        if fitting.is_none() && found.label.is_some() {
+            drift.outdated = true;
+        }
+        let name = if found.label.is_some() {
+            found.name.clone()
+        } else {
+            assignment.in_place_name(index, ordinal)
+        };
+        let generation =
+            Generation::open(cluster, &name, found, &plan.outputs()[outline.output]).await?;
+        let (builder, is_alone) = (
+            Builder::new(plan),
+            fitting.is_some() || assignment.is_sole_source(index),
+        );
+        Verifier {
+            deployment,
+            database,
+            control,
+            reader,
+            cluster,
+            builder,
+            output: outline.output,
+            generation,
+            is_alone,
+            trial: Default::default(),
+        }
+        .run(&mut drift)
+        .await?;
+    }
+    Ok(drift)
 }

@@ -1,7 +1,8 @@
 //! Compares one output's documents with its index.
 //!
 //! While writes go on, a difference may only be a change on its way. So it counts only if it is
-//! still there, with the same row and the same copy, after the daemon has twice caught up.
+//! still there, with the same copy, after the daemon has twice caught up. If the document comes out
+//! differently each time although nothing wrote it, it cannot be compared.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use foldhash::fast::FixedState;
 use futures_util::stream::try_unfold;
 use futures_util::{Stream, TryStreamExt};
+use tokio::sync::OnceCell;
 
 use super::Drift;
 use super::tally::Tally;
@@ -19,9 +21,12 @@ use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::reader::Reader;
 use crate::search::fetch::{self, Copy, Scroll};
+use crate::search::state::Record;
+use crate::search::trial::Trial;
 use crate::search::{Cluster, state};
 use crate::sync::build::{Builder, Built, MOST_KEYS, Remaining};
 use crate::sync::compare::{Generation, Mode};
+use crate::sync::session::HEARTBEAT;
 use crate::sync::whole::{Pages, strays};
 use crate::sync::{Deployment, Error};
 
@@ -31,6 +36,7 @@ const MOST_SUSPECTS: usize = 200_000;
 const SECOND_LOOKS: usize = 2;
 /// An asynchronous commit is visible for up to three times wal_writer_delay before it is streamed.
 const UNFLUSHED: Duration = Duration::from_millis(650);
+const POLL: Duration = Duration::from_millis(100);
 const DAEMON_PATIENCE: Duration = Duration::from_secs(20);
 /// A daemon further behind than this is waited for before the comparison starts.
 const NOTABLE_LAG_BYTES: u64 = 4 << 20;
@@ -39,13 +45,23 @@ const NOTABLE_LAG_BYTES: u64 = 4 << 20;
 type Place = (String, Option<String>);
 type Suspects = BTreeMap<Place, Suspect>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 struct Suspect {
     /// Absent if it was found by listing the index.
     key: Option<String>,
     /// A hash of the right document; absent if there should be none.
     wanted: Option<u64>,
     version: Option<u64>,
+    varies: bool,
+}
+
+impl Suspect {
+    /// Whether it is still one after another look, which gave `again`.
+    fn remains(&mut self, again: Option<&Suspect>) -> bool {
+        let Some(again) = again else { return false };
+        self.varies |= self.wanted != again.wanted;
+        self.version == again.version && self.wanted.is_some() == again.wanted.is_some()
+    }
 }
 
 pub struct Verifier<'a> {
@@ -59,6 +75,8 @@ pub struct Verifier<'a> {
     pub generation: Generation,
     /// Whether no other output writes to the same concrete index, so that any stray counts.
     pub is_alone: bool,
+    /// Made for the first rejected document that builds.
+    pub trial: OnceCell<Option<Trial>>,
 }
 
 impl Drift {
@@ -70,6 +88,7 @@ impl Drift {
                 key: Some(_),
                 ..
             } => &mut self.missing,
+            Suspect { varies: true, .. } => &mut self.uncompared,
             _ => &mut self.different,
         };
         finding.count += 1;
@@ -81,9 +100,24 @@ impl Drift {
 
 impl Verifier<'_> {
     pub async fn run(&self, drift: &mut Drift) -> Result<(), Error> {
+        let outcome = self.compare(drift).await;
+        match self.trial.get() {
+            Some(Some(trial)) => trial.close(self.cluster).await?,
+            Some(None) => drift.notes.push(
+                "no trial index could be created, so rejected documents were not tried again"
+                    .to_owned(),
+            ),
+            None => {}
+        }
+        outcome
+    }
+
+    async fn compare(&self, drift: &mut Drift) -> Result<(), Error> {
         if !self.generation.is_comparable() {
+            drift.presence_only = true;
             drift.notes.push("a pipeline or the _source mapping alters its documents, so only their presence is compared".to_owned());
         }
+        let has_programs = !self.builder.plan.flow.programs().is_empty();
         self.await_daemon(NOTABLE_LAG_BYTES).await?;
         let (checked, mut suspects) = match self.tally().await? {
             Some((rows, tally)) if tally.is_even() => (rows, Suspects::new()),
@@ -95,9 +129,9 @@ impl Verifier<'_> {
         };
         drift.checked += checked;
         for _ in 0..SECOND_LOOKS {
-            if !suspects.is_empty() && self.await_daemon(0).await? {
+            if !suspects.is_empty() && (self.await_daemon(0).await? || has_programs) {
                 let again = self.look_again(&suspects).await?;
-                suspects.retain(|place, suspect| again.get(place) == Some(suspect));
+                suspects.retain(|place, suspect| suspect.remains(again.get(place)));
             }
         }
         suspects
@@ -106,6 +140,8 @@ impl Verifier<'_> {
         drift.rejected += state::rejected(self.cluster, &[&self.generation.name], 0)
             .await?
             .0;
+        let partial = state::partial_list(&self.generation.name);
+        drift.partial += state::rejected(self.cluster, &[&partial], 0).await?.0;
         Ok(())
     }
 
@@ -236,36 +272,7 @@ impl Verifier<'_> {
                 )
                 .await?
                 .steps;
-            let is_absent =
-                |step: &crate::sync::compare::Step| step.source.is_some() && step.found.is_none();
-            let absent: Vec<&str> = steps
-                .iter()
-                .filter(|step| is_absent(step))
-                .map(|step| built.ids[step.row].as_str())
-                .collect();
-            let rejected =
-                state::rejected_among(self.cluster, &self.generation.name, &absent).await?;
-            steps.retain(|step| !is_absent(step) || !rejected.contains(&built.ids[step.row]));
-            if let Some(pipeline) = self
-                .generation
-                .pipeline()
-                .filter(|_| steps.iter().any(is_absent))
-            {
-                let documents: Vec<_> = steps
-                    .iter()
-                    .filter(|step| is_absent(step))
-                    .filter_map(|step| Some((&*step.id, step.source?)))
-                    .collect();
-                let mut survives = fetch::survive(
-                    self.cluster,
-                    &self.generation.index.name,
-                    pipeline,
-                    &documents,
-                )
-                .await?
-                .into_iter();
-                steps.retain(|step| !is_absent(step) || survives.next() == Some(true));
-            }
+            self.excuse_absent(&built, &mut steps).await?;
             suspects.extend(steps.into_iter().map(|step| {
                 let wanted = step
                     .source
@@ -276,6 +283,7 @@ impl Verifier<'_> {
                         key: Some(built.keys[step.row].clone()),
                         wanted,
                         version: step.found,
+                        varies: false,
                     },
                 )
             }));
@@ -311,6 +319,7 @@ impl Verifier<'_> {
                         key: None,
                         wanted: None,
                         version: copy.version,
+                        varies: false,
                     },
                 )
             })
@@ -341,13 +350,25 @@ impl Verifier<'_> {
         Ok(again)
     }
 
+    async fn record(&self) -> Result<Option<Record>, Error> {
+        let name = std::slice::from_ref(&self.generation.name);
+        Ok(state::records(self.cluster, name).await?.pop().flatten())
+    }
+
     /// Waits until a running daemon is at most `lag` bytes behind now, or makes no progress. Tells
     /// whether one is running.
     async fn await_daemon(&self, lag: u64) -> Result<bool, Error> {
         let slot = self.deployment.slot_name(self.database);
         let mut facts = Facts::load(self.control, &slot).await?;
-        if facts.slot.as_ref().is_none_or(|slot| slot.reader.is_none()) {
-            return Ok(false);
+        while facts.slot.as_ref().is_none_or(|slot| slot.reader.is_none()) {
+            // A daemon leaves the slot for a moment between sessions, as it does after a repair.
+            let is_fresh =
+                |record: Record| (state::now() - record.saved_at).abs() < HEARTBEAT.as_secs_f64();
+            if lag > 0 || !self.record().await?.is_some_and(is_fresh) {
+                return Ok(false);
+            }
+            tokio::time::sleep(POLL).await;
+            facts = Facts::load(self.control, &slot).await?;
         }
         if lag == 0 {
             tokio::time::sleep(UNFLUSHED).await;
@@ -355,12 +376,7 @@ impl Verifier<'_> {
         }
         let (mut reached, mut moved_at) = (None, Instant::now());
         while moved_at.elapsed() < DAEMON_PATIENCE {
-            let Some(record) =
-                state::records(self.cluster, std::slice::from_ref(&self.generation.name))
-                    .await?
-                    .pop()
-                    .flatten()
-            else {
+            let Some(record) = self.record().await? else {
                 break;
             };
             let position = record.position.min(facts.position);
@@ -370,7 +386,7 @@ impl Verifier<'_> {
             if reached.replace(position) != Some(position) {
                 moved_at = Instant::now();
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(POLL).await;
         }
         Ok(true)
     }

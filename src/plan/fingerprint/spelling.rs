@@ -67,7 +67,8 @@ pub fn render(of: &Render) -> String {
 pub fn kind(of: &Kind) -> Value {
     match of {
         Kind::Unknown => json!("Unknown"),
-        Kind::Text => json!("Text"),
+        // A keyword changes an index only where its default mapping is used.
+        Kind::Text | Kind::Keyword => json!("Text"),
         Kind::Boolean => json!("Boolean"),
         Kind::Short => json!("Short"),
         Kind::Integer => json!("Integer"),

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use crate::transform::Kind;
 use crate::transform::user_mapping::Mapping;
 
+#[derive(Clone, Default)]
 pub struct Templates(Vec<Json>);
 
 impl Templates {
@@ -37,7 +38,7 @@ fn words<'t>(template: &'t Json, key: &str) -> Vec<&'t str> {
 /// The JSON types that the engine may see in a field of this kind.
 fn detected(kind: &Kind) -> &'static [&'static str] {
     match kind {
-        Kind::Text | Kind::Binary => &["string"],
+        Kind::Text | Kind::Keyword | Kind::Binary => &["string"],
         Kind::Date => &["date"],
         Kind::Boolean => &["boolean"],
         Kind::Short | Kind::Integer | Kind::Long => &["long"],

@@ -189,3 +189,22 @@ fn vectors_and_points_take_the_type_that_the_engine_has() {
     let inner = |name: &str| &made["mappings"]["properties"][name]["properties"]["v"]["type"];
     assert_eq!([inner("plain"), inner("nested")], ["float", "knn_vector"]);
 }
+
+#[test]
+fn only_a_keyword_left_to_its_default_counts_for_the_fingerprint() {
+    let counts = |keys: Json, kind: Kind| {
+        let compiled = compile(&json!({}), &keys, vec![Field::new("id", kind)]);
+        let made = &compiled.flow.outputs()[0];
+        super::has_default_keywords(&made.output, &made.kind)
+    };
+    assert!(counts(json!({}), Kind::array(Kind::Keyword)));
+    assert!(!counts(json!({}), Kind::Text));
+    let strings = json!({"match_mapping_type": "string", "mapping": typed("keyword")});
+    for keys in [
+        json!({"mapping": {"id": typed("keyword")}}),
+        json!({"mappings": {"dynamic": false}}),
+        json!({"mappings": {"dynamic_templates": [{"strings": strings}]}}),
+    ] {
+        assert!(!counts(keys, Kind::Keyword));
+    }
+}

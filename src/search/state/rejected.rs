@@ -1,4 +1,4 @@
-//! The list of each generation's rejected documents.
+//! The list of each generation's rejected documents, and of those that lack a value.
 
 use std::collections::HashSet;
 
@@ -23,6 +23,14 @@ pub struct Rejected {
     pub reason: String,
     /// The reason without any of the row's contents.
     pub summary: String,
+    /// The document is in the index, without the values that `reason` names.
+    #[serde(default)]
+    pub is_partial: bool,
+}
+
+/// What a generation's partial documents are stored under, so that they are counted apart.
+pub fn partial_list(generation: &str) -> String {
+    format!("{generation}:partial")
 }
 
 fn rejected_id(generation: &str, id: &str) -> String {
@@ -40,6 +48,9 @@ pub async fn note_rejected(
         rejected
             .reason
             .truncate(rejected.reason.floor_char_boundary(LONGEST_REASON));
+        if rejected.is_partial {
+            rejected.generation = partial_list(generation);
+        }
         (rejected_id(generation, &rejected.id), Some(json!(rejected)))
     });
     write(
@@ -52,10 +63,10 @@ pub async fn note_rejected(
 }
 
 fn of_generation(generation: &str) -> Value {
-    json!({"term": {"generation": generation}})
+    json!({"terms": {"generation": [generation, partial_list(generation)]}})
 }
 
-/// Pages through a generation's rejected documents.
+/// Pages through a generation's rejected and partial documents.
 pub struct RejectedPages<'a>(Scroll<'a>);
 
 impl<'a> RejectedPages<'a> {
@@ -119,6 +130,7 @@ pub async fn rejected_among(
     Ok(copies
         .iter()
         .filter_map(source::<Rejected>)
+        .filter(|rejected| !rejected.is_partial)
         .map(|rejected| rejected.id)
         .collect())
 }

@@ -89,7 +89,7 @@ impl Running {
 
 async fn reach(
     goal: &Goal,
-    shared: &Shared,
+    shared: &Arc<Shared>,
     feeds: &[Arc<Feed>],
     duties: &mut JoinSet<Result<Option<Problem>, Error>>,
     began_at: Lsn,
@@ -107,6 +107,7 @@ async fn reach(
             }
             for feed in feeds {
                 feed.settled().await;
+                whole::retry_rejected(shared, feed).await?;
                 for (_, target) in feed.active() {
                     shared
                         .cluster
@@ -263,10 +264,7 @@ impl Supervisor {
         });
         for feed in feeds.iter() {
             tasks.spawn(whole::keep_up(shared.clone(), feed.clone()));
-            tasks.spawn(whole::keep_retrying_unreadable(
-                shared.clone(),
-                feed.clone(),
-            ));
+            tasks.spawn(whole::keep_retrying_rejected(shared.clone(), feed.clone()));
             tasks.spawn(stream::work_off(shared.clone(), feed.clone()));
         }
         for ((course, ask), opened) in courses.into_iter().zip(opened) {

@@ -24,7 +24,7 @@ use crate::postgres::reader::ReadError;
 use crate::postgres::waits::{self, Holders, Wait};
 pub(super) use batches::Batches;
 pub use pages::Pages;
-pub(super) use rejected::keep_retrying_unreadable;
+pub(super) use rejected::{keep_retrying_rejected, retry_rejected};
 
 /// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(100);

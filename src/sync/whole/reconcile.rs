@@ -17,7 +17,7 @@ pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
     for (_, target) in feed.active() {
         // A rejected row that has gone is in neither the table nor the index, only in the list.
         shared
-            .persist(|| rejected::retry(shared, feed, target, |_| true))
+            .persist(|| rejected::retry(shared, feed, target))
             .await?;
         shared.persist(|| sweep(shared, feed, target)).await?;
     }

@@ -1,13 +1,14 @@
-//! Gives rejected documents another try.
+//! Gives rejected documents, and those that lack a value, another try.
+//!
+//! The cause may go without any change to the row: a plugin is corrected, a limit is raised, or
+//! another row of a view is mended.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Batches;
-use crate::search::state::{Rejected, RejectedPages};
+use crate::search::state::RejectedPages;
 use crate::sync::Error;
-use crate::sync::build::is_unreadable;
 use crate::sync::compare::Mode;
 use crate::sync::feed::Feed;
 use crate::sync::shared::Shared;
@@ -15,14 +16,11 @@ use crate::sync::write::Target;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// A pause is at least this many times as long as the try before it.
+const REST: u32 = 10;
 
-pub async fn retry(
-    shared: &Arc<Shared>,
-    feed: &Arc<Feed>,
-    target: &Target,
-    is_wanted: fn(&Rejected) -> bool,
-) -> Result<(), Error> {
-    if target.rejected_count() == 0 || target.is_retired() {
+pub async fn retry(shared: &Arc<Shared>, feed: &Arc<Feed>, target: &Target) -> Result<(), Error> {
+    if target.listed.is_empty() || target.is_retired() {
         return Ok(());
     }
     let mut batches = Batches::new(shared, feed, Mode::Repair);
@@ -30,12 +28,7 @@ pub async fn retry(
         let mut pages = RejectedPages::open(&shared.cluster, &target.generation.name).await?;
         while let Some(page) = pages.next().await? {
             batches
-                .push(
-                    page.into_iter()
-                        .filter(is_wanted)
-                        .map(|rejected| rejected.key)
-                        .collect(),
-                )
+                .push(page.into_iter().map(|rejected| rejected.key).collect())
                 .await?;
         }
         Ok(())
@@ -45,29 +38,37 @@ pub async fn retry(
     batches.finish().await.and(listed)
 }
 
-/// A read can fail on a row that is not the document's own, as inside a view. Correcting that row
-/// then makes nothing dirty, so such documents are tried again, ever more rarely.
-pub async fn keep_retrying_unreadable(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), Error> {
+pub async fn retry_rejected(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
+    for (_, target) in feed.active() {
+        shared.persist(|| retry(shared, feed, target)).await?;
+    }
+    Ok(())
+}
+
+/// Tries them at a daemon's start, and then ever more rarely until another is listed.
+pub async fn keep_retrying_rejected(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), Error> {
+    if !shared.is_daemon {
+        return std::future::pending().await;
+    }
     let mut pause = FIRST_PAUSE;
     loop {
-        tokio::time::sleep(pause).await;
-        let due: Vec<_> = feed
-            .active()
-            .filter(|(_, target)| target.has_unreadable.swap(false, Ordering::Relaxed))
-            .collect();
-        pause = if due.is_empty() {
-            FIRST_PAUSE
-        } else {
-            (pause * 2).min(LONGEST_PAUSE)
-        };
-        for (_, target) in due {
-            shared
-                .persist(|| {
-                    retry(&shared, &feed, target, |rejected| {
-                        is_unreadable(&rejected.summary)
-                    })
-                })
-                .await?;
+        let started = Instant::now();
+        retry_rejected(&shared, &feed).await?;
+        let (ended, rest) = (
+            Instant::now(),
+            (started.elapsed() * REST).min(LONGEST_PAUSE),
+        );
+        while ended.elapsed() < pause.max(rest) {
+            tokio::time::sleep(FIRST_PAUSE).await;
+            if feed
+                .active()
+                .filter(|(_, target)| target.listed.take_growth())
+                .count()
+                > 0
+            {
+                pause = FIRST_PAUSE;
+            }
         }
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

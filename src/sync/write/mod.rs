@@ -5,12 +5,14 @@
 //! Nothing is ever resent from memory after a pause: a retry reads again.
 
 mod claims;
+mod listed;
+mod odd_values;
+mod outage;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
-use tracing::{debug, warn};
 
 use super::Error;
 use super::build::{Built, BuiltOutput, Remaining};
@@ -21,13 +23,13 @@ use crate::postgres::Lsn;
 use crate::problem::Problem;
 use crate::search::bulk::{Failure, Operation};
 use crate::search::client::Error as SearchError;
-use crate::search::state::{self, Rejected};
+use crate::search::state::Rejected;
 use crate::transform::Rejection;
 pub use claims::Claims;
+use outage::Doubt;
 pub use target::Target;
 
 pub const LARGEST_BULK: usize = 8 << 20;
-const MOST_LOGGED: usize = 20;
 
 /// Leaves room above each position, so that edits by hand do not outrank the next change.
 pub fn version(position: Lsn) -> u64 {
@@ -43,11 +45,13 @@ pub async fn batch(
 ) -> Result<(), Error> {
     let _claim = feed.claims.claim(keys.iter()).await;
     let (mut remaining, mut backoff) = (Remaining::new(keys), Backoff::default());
+    let mut doubt = Doubt::default();
     while !feed.is_retired() {
         let targets: Vec<_> = feed.active().collect();
         let wanted: Vec<bool> = (0..feed.targets.len())
             .map(|output| targets.iter().any(|(active, _)| *active == output))
             .collect();
+        let spares = !remaining.is_empty() && doubt.lasts(shared, feed, &wanted).await?;
         let built = match feed
             .builder
             .next(&shared.reader, &mut remaining, &wanted)
@@ -58,12 +62,22 @@ pub async fn batch(
             // A program that cannot run holds up its own feed only.
             Err(error @ Error::Problems(_)) => {
                 backoff.after(error, shared).await?;
+                Doubt::default()
+                    .try_other_rows(shared, feed, &wanted)
+                    .await?;
                 continue;
             }
             Err(error) => return Err(error),
         };
         let outcomes = join_all(targets.iter().map(|(output, target)| {
-            deliver(shared, target, &built, &built.outputs[*output], mode)
+            deliver(
+                shared,
+                target,
+                &built,
+                &built.outputs[*output],
+                mode,
+                spares,
+            )
         }))
         .await;
         let (mut rows, mut cause) = (BTreeSet::new(), None);
@@ -73,6 +87,9 @@ pub async fn batch(
             .filter(|(_, (_, target))| !target.is_retired())
         {
             if let Err(unfinished) = outcome {
+                if let (Error::Problems(_), Some(rows)) = (&unfinished.cause, &unfinished.rows) {
+                    doubt.note(rows.iter().map(|row| &built.keys[*row]));
+                }
                 rows.extend(
                     unfinished
                         .rows
@@ -91,7 +108,7 @@ pub async fn batch(
                     .collect(),
             );
             drop(built);
-            backoff.after(cause.into(), shared).await?;
+            backoff.after(cause, shared).await?;
         }
     }
     Ok(())
@@ -100,12 +117,23 @@ pub async fn batch(
 struct Unfinished {
     /// Absent for all.
     rows: Option<BTreeSet<usize>>,
-    cause: SearchError,
+    cause: Error,
+}
+
+/// By row.
+#[derive(Default)]
+struct Troubles {
+    rejected: BTreeMap<usize, Rejection>,
+    /// Values that were left out.
+    losses: BTreeMap<usize, Rejection>,
 }
 
 impl From<SearchError> for Unfinished {
     fn from(cause: SearchError) -> Unfinished {
-        Unfinished { rows: None, cause }
+        Unfinished {
+            rows: None,
+            cause: cause.into(),
+        }
     }
 }
 
@@ -120,16 +148,35 @@ pub fn passing(target: &Target, reason: &str) -> SearchError {
     }
 }
 
+/// If it `spares` them, live documents stay although a program has failed on their rows.
 async fn deliver(
     shared: &Shared,
     target: &Target,
     built: &Built,
     output: &BuiltOutput,
     mode: Mode,
+    spares: bool,
 ) -> Result<(), Unfinished> {
     let (cluster, generation, version) =
         (&shared.cluster, &target.generation, version(built.position));
-    let Comparison { steps, relisted } = generation.compare(cluster, built, output, mode).await?;
+    let Comparison {
+        mut steps,
+        mut relisted,
+        losses,
+    } = generation.compare(cluster, built, output, mode).await?;
+    let mut troubles = Troubles {
+        rejected: output.rejected.iter().cloned().collect(),
+        losses: losses.into_iter().collect(),
+    };
+    let (mut spared, mut program_failure) = (BTreeSet::new(), None);
+    if spares && !output.failed.is_empty() {
+        spared = outage::live_rows(shared, target, output, &steps).await?;
+        steps.retain(|step| !spared.contains(&step.row));
+        relisted.retain(|(row, ..)| !spared.contains(row));
+        for row in &spared {
+            program_failure = troubles.rejected.remove(row);
+        }
+    }
     let (mut grown, mut shrunk) = (Vec::new(), Vec::new());
     for (row, before, now) in &relisted {
         let kept: BTreeSet<&str> = now.iter().copied().collect();
@@ -150,8 +197,9 @@ async fn deliver(
     }
     generation.lists.write(cluster, version, grown).await?;
 
-    let mut rejected: BTreeMap<usize, Rejection> = output.rejected.iter().cloned().collect();
-    let (unfinished, cause) = apply(shared, target, &steps, version, &mut rejected).await?;
+    let (mut unfinished, cause) =
+        apply(shared, target, &steps, version, mode, &mut troubles).await?;
+    unfinished.extend(spared);
     let shrunk = shrunk
         .into_iter()
         .filter(|(row, _)| !unfinished.contains(row));
@@ -165,14 +213,23 @@ async fn deliver(
                 .collect(),
         )
         .await?;
-    record_rejections(shared, target, built, rejected, &unfinished).await?;
-    match cause {
-        Some(reason) => Err(Unfinished {
-            rows: Some(unfinished),
-            cause: passing(target, &reason),
-        }),
-        None => Ok(()),
-    }
+    record(shared, target, built, troubles, &unfinished, mode).await?;
+    let cause = match (program_failure, cause) {
+        (Some(failure), _) => {
+            let index = target.index_name();
+            Problem::error(format!(
+                "a document of {index:?} stays as it was: {}",
+                failure.summary
+            ))
+            .into()
+        }
+        (None, Some(reason)) => passing(target, &reason).into(),
+        (None, None) => return Ok(()),
+    };
+    Err(Unfinished {
+        rows: Some(unfinished),
+        cause,
+    })
 }
 
 /// Gives the rows to try again, and why.
@@ -181,7 +238,8 @@ async fn apply(
     target: &Target,
     steps: &[Step<'_>],
     version: u64,
-    rejected: &mut BTreeMap<usize, Rejection>,
+    mode: Mode,
+    troubles: &mut Troubles,
 ) -> Result<(BTreeSet<usize>, Option<String>), SearchError> {
     // A copy under an older routing may share its shard with the new one, which must outrank it.
     let moves = |at: usize| {
@@ -201,7 +259,11 @@ async fn apply(
     };
     let operations: Vec<Operation> = (0..steps.len()).map(operation).collect();
     let (mut unfinished, mut cause, mut unwanted) = (BTreeSet::new(), None, Vec::new());
-    let failures = target.send(shared, &operations).await?;
+    let odd_values::Sent { failures, losses } =
+        odd_values::send(shared, target, &operations).await?;
+    troubles
+        .losses
+        .extend(losses.into_iter().map(|(at, loss)| (steps[at].row, loss)));
     if let Some(pipeline) = target.generation.pipeline()
         && failures
             .iter()
@@ -213,21 +275,7 @@ async fn apply(
                 .fix("create it"),
         ));
     }
-    let written = operations
-        .iter()
-        .filter(|operation| operation.source.is_some())
-        .count();
-    let failed_writes = failures
-        .iter()
-        .filter(|(at, _)| operations[*at].source.is_some())
-        .count();
-    {
-        let mut readings = shared.gauges.lock();
-        let index = readings.index(target.index_name());
-        index.written += written.saturating_sub(failed_writes) as u64;
-        index.deleted +=
-            (operations.len() - written).saturating_sub(failures.len() - failed_writes) as u64;
-    }
+    count(shared, target, &operations, &failures);
     for (at, failure) in failures {
         match failure {
             Failure::Passing(reason) => {
@@ -238,12 +286,13 @@ async fn apply(
                 if target.generation.explodes() {
                     rejection.detail = format!("item {:?}: {}", steps[at].id, rejection.detail);
                 }
-                rejected.entry(steps[at].row).or_insert(rejection);
+                troubles.rejected.entry(steps[at].row).or_insert(rejection);
                 unwanted.push(at);
             }
         }
     }
     // What the engine would not take must not stay as it was before.
+    unwanted.retain(|at| mode != Mode::Repair || steps[*at].found.is_some());
     let removals: Vec<Operation> = unwanted
         .iter()
         .map(|at| Operation {
@@ -262,52 +311,63 @@ async fn apply(
     Ok((unfinished, cause))
 }
 
-async fn record_rejections(
+fn count(
+    shared: &Shared,
+    target: &Target,
+    operations: &[Operation],
+    failures: &[(usize, Failure)],
+) {
+    let written = operations
+        .iter()
+        .filter(|operation| operation.source.is_some())
+        .count();
+    let failed_writes = failures
+        .iter()
+        .filter(|(at, _)| operations[*at].source.is_some())
+        .count();
+    let mut readings = shared.gauges.lock();
+    let index = readings.index(target.index_name());
+    index.written += written.saturating_sub(failed_writes) as u64;
+    index.deleted +=
+        (operations.len() - written).saturating_sub(failures.len() - failed_writes) as u64;
+}
+
+async fn record(
     shared: &Shared,
     target: &Target,
     built: &Built,
-    rejected: BTreeMap<usize, Rejection>,
-    unfinished: &BTreeSet<usize>,
-) -> Result<(), SearchError> {
-    let (index, name) = (target.index_name(), &target.generation.name);
-    let is_fine = |row: &usize| !rejected.contains_key(row) && !unfinished.contains(row);
-    let cleared = target.maybe_rejected(
-        (0..built.ids.len())
-            .filter(is_fine)
-            .map(|row| built.ids[row].as_str()),
-    );
-    for (row, rejection) in rejected.iter().take(MOST_LOGGED) {
-        warn!(
-            index,
-            "rejected the document {:?}: {}", built.ids[*row], rejection.summary
-        );
-        debug!(index, "{:?}", rejection.detail);
-    }
-    if rejected.len() > MOST_LOGGED {
-        warn!(
-            index,
-            "rejected {} more documents; `pg2search status` lists them",
-            rejected.len() - MOST_LOGGED
-        );
-    }
-    let listed = |(row, rejection): (usize, Rejection)| Rejected {
-        generation: name.clone(),
-        id: built.ids[row].clone(),
-        key: built.keys[row].clone(),
-        reason: rejection.detail,
-        summary: rejection.summary,
-    };
-    let rejected: Vec<Rejected> = rejected.into_iter().map(listed).collect();
-    // Remembered first: a write in doubt may have listed them.
-    target.remember(&rejected, &[]);
-    state::note_rejected(
-        &shared.cluster,
-        name,
-        Some(version(built.position)),
+    Troubles {
         rejected,
-        &cleared,
+        mut losses,
+    }: Troubles,
+    unfinished: &BTreeSet<usize>,
+    mode: Mode,
+) -> Result<(), SearchError> {
+    losses.retain(|row, _| !rejected.contains_key(row));
+    let troubled = rejected
+        .iter()
+        .chain(&losses)
+        .map(|(row, rejection)| Rejected {
+            generation: target.generation.name.clone(),
+            id: built.ids[*row].clone(),
+            key: built.keys[*row].clone(),
+            reason: rejection.detail.clone(),
+            summary: rejection.summary.clone(),
+            is_partial: losses.contains_key(row),
+        });
+    let fine = (0..built.ids.len())
+        .filter(|row| {
+            !rejected.contains_key(row) && !losses.contains_key(row) && !unfinished.contains(row)
+        })
+        .map(|row| built.ids[row].as_str());
+    let (version, troubled) = (version(built.position), troubled.collect());
+    listed::record(
+        &shared.cluster,
+        target,
+        version,
+        troubled,
+        fine,
+        mode != Mode::Repair,
     )
-    .await?;
-    target.remember(&[], &cleared);
-    Ok(())
+    .await
 }

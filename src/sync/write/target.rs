@@ -3,20 +3,16 @@
 //! Writes go through an alias that only this session knows. It is replaced whenever a request's
 //! fate is unknown, so neither that request nor a process that has lost the slot can land later.
 
-use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use foldhash::fast::FixedState;
-
 use super::LARGEST_BULK;
+use super::listed::Listed;
 use crate::search::Cluster;
 use crate::search::bulk::{self, Destination, Failure, Operation};
 use crate::search::client::Error;
 use crate::search::generation;
-use crate::search::state::{Record, Rejected, RejectedPages};
-use crate::sync::build::is_unreadable;
+use crate::search::state::{Record, RejectedPages};
 use crate::sync::compare::Generation;
 use crate::sync::shared::Shared;
 use crate::transform::Rejection;
@@ -24,20 +20,16 @@ use crate::transform::Rejection;
 const SMALLEST_BULK: usize = 16 << 10;
 /// No engine's limit is this low, so a 413 for a smaller document is not about the document.
 const SMALLEST_OVERSIZED: usize = 1 << 10;
-/// Beyond this many, any id may be a rejected one.
-const MOST_REMEMBERED: usize = 200_000;
 
 pub struct Target {
     pub generation: Generation,
     /// Whether a reconcile may delete even documents that we did not write.
     pub sweeps_all: AtomicBool,
-    /// Some rejected document failed in PostgreSQL.
-    pub has_unreadable: AtomicBool,
+    pub listed: Listed,
     pub is_searched: AtomicBool,
     is_retired: AtomicBool,
     record: Mutex<Record>,
     aliases: Mutex<WriteAliases>,
-    rejected: Mutex<HashSet<u64>>,
 }
 
 #[derive(Clone)]
@@ -56,7 +48,7 @@ impl Target {
                     .is_searched_as(&generation.output.output.index),
             ),
             sweeps_all: AtomicBool::new(generation.is_ours()),
-            has_unreadable: AtomicBool::new(false),
+            listed: Listed::default(),
             generation,
             is_retired: AtomicBool::new(false),
             record: Mutex::new(record),
@@ -64,7 +56,6 @@ impl Target {
                 current: write_alias,
                 next: None,
             }),
-            rejected: Mutex::default(),
         }
     }
 
@@ -98,46 +89,13 @@ impl Target {
     pub async fn recall_rejected(&self, cluster: &Cluster) -> Result<(), Error> {
         let mut pages = RejectedPages::open(cluster, &self.generation.name).await?;
         while let Some(page) = pages.next().await? {
-            self.remember(&page, &[]);
+            self.listed.remember(&page, true);
         }
         Ok(())
     }
 
-    pub fn remember(&self, rejected: &[Rejected], cleared: &[&str]) {
-        self.has_unreadable.fetch_or(
-            rejected
-                .iter()
-                .any(|rejected| is_unreadable(&rejected.summary)),
-            Ordering::Relaxed,
-        );
-        let mut known = self.rejected.lock().unwrap();
-        if known.len() < MOST_REMEMBERED {
-            cleared
-                .iter()
-                .for_each(|id| _ = known.remove(&FixedState::default().hash_one(id)));
-            known.extend(
-                rejected
-                    .iter()
-                    .map(|rejected| FixedState::default().hash_one(rejected.id.as_str())),
-            );
-        }
-    }
-
-    /// Those of `ids` that may be listed as rejected.
-    pub fn maybe_rejected<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-        let known = self.rejected.lock().unwrap();
-        match known.len() {
-            0 => Vec::new(),
-            count => ids
-                .filter(|id| {
-                    count >= MOST_REMEMBERED || known.contains(&FixedState::default().hash_one(id))
-                })
-                .collect(),
-        }
-    }
-
     pub fn rejected_count(&self) -> usize {
-        self.rejected.lock().unwrap().len()
+        self.listed.rejected_count()
     }
 
     /// Applies the operations in order, in as many requests as the engine needs.

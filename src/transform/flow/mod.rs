@@ -62,6 +62,8 @@ pub struct Produced<'a> {
     pub documents: Vec<Document<'a>>,
     /// Rows that give no document, in order and each once.
     pub rejected: Vec<(usize, Rejection)>,
+    /// Those of them on which a program failed.
+    pub failed: Vec<usize>,
 }
 
 /// The running programs of a flow.

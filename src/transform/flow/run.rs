@@ -22,14 +22,13 @@ impl Flow {
             wanted.is_some_and(|wanted| wanted.contains(&true))
         };
         let mut produced = vec![Produced::default(); self.outputs.len()];
-        let rejected = Vec::new();
         let trunk = Some(&self.trunk).filter(is_wanted);
         let mut waiting = Vec::from_iter(trunk.map(|trunk| {
             (
                 trunk,
                 Produced {
                     documents,
-                    rejected,
+                    ..Produced::default()
                 },
             )
         }));
@@ -151,6 +150,13 @@ impl<'a> Produced<'a> {
             let cause = format!("a program gave {answers} answers to {calls} documents");
             return Err(Problem::error(cause));
         }
+        let failed = self
+            .documents
+            .iter()
+            .zip(&answers)
+            .filter(|(_, answer)| matches!(answer, Answer::Rejected(_)));
+        self.failed.extend(failed.map(|(document, _)| document.row));
+        self.failed.dedup();
         let mut answers = answers.into_iter();
         self.retain(|document| match answers.next() {
             Some(Answer::Document(json)) => {

@@ -136,7 +136,7 @@ fn parser(json: &Json, place: &Place, context: &mut Context) -> Option<Parser> {
     }
     context.item.set_member(rows);
     Some(Parser {
-        on_text: source.kind == Kind::Text,
+        on_text: matches!(source.kind, Kind::Text | Kind::Keyword),
         on: source.name,
         reader: reader?,
         destination,
@@ -171,7 +171,7 @@ fn source(options: &Options, context: &Context) -> Result<Field, Problem> {
         }
     };
     let (holds, fix) = match &field.kind {
-        Kind::Text | Kind::Unknown => return Ok(field),
+        Kind::Text | Kind::Keyword | Kind::Unknown => return Ok(field),
         Kind::Array(_) | Kind::Object(_) if options.format == Format::Json => return Ok(field),
         Kind::Binary => (
             "bytes",
