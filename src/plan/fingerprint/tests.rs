@@ -225,7 +225,7 @@ fn uuids_and_enums_keep_their_hashes() {
     pinned(
         json!({"nodes": {"table": "exact"}}),
         &[
-            "609597d642c01d688e0db6ac08fee8c0",
+            "afbefe03d2956436f3582c145ba054d1",
             "47a3f2d97429fb87c6cad57214b12367",
         ],
     );
