@@ -104,9 +104,8 @@ class Engine:
         return int(answer["count"]) if answer else 0
 
     def delete_indices(self, prefix: str) -> None:
-        for row in (
-            self.call("GET", f"/_cat/indices/{prefix}*?format=json&h=index") or []
-        ):
+        listing = f"/_cat/indices/{prefix}*?format=json&h=index&expand_wildcards=all"
+        for row in self.call("GET", listing) or []:
             self.call("DELETE", f"/{row['index']}")
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Throwaway PostgreSQL and OpenSearch servers on loopback, installed from conda-forge.
+# Throwaway PostgreSQL and search servers on loopback. search/engines.sh chooses the engine.
 #
 # Source this file from a bash script, then:
 #
@@ -13,8 +13,6 @@
 #
 #   POSTGRES_VERSION     default 17
 #   POSTGRES_EXTENSIONS  default "pgvector postgis"
-#   OPENSEARCH_VERSION   default 3.5.0
-#   SERVERS_JAVA_OPTS    default "-Xms1g -Xmx1g"
 #   SERVERS_CACHE        where the programs are kept between runs
 #
 # Neither server runs as root, so for root they run as `nobody`, who must be able to read the cache.
@@ -28,11 +26,13 @@ else
     servers_user=(env)
     servers_tmp=${TMPDIR:-/tmp}
 fi
-: "${POSTGRES_VERSION:=17}" "${POSTGRES_EXTENSIONS=pgvector postgis}" "${OPENSEARCH_VERSION:=3.5.0}"
+: "${POSTGRES_VERSION:=17}" "${POSTGRES_EXTENSIONS=pgvector postgis}"
 postgres_prefix=$SERVERS_CACHE/postgresql-$POSTGRES_VERSION
-search_prefix=$SERVERS_CACHE/opensearch-$OPENSEARCH_VERSION
 pgsync_prefix=$SERVERS_CACHE/pgsync
-search_pid=
+# conda-forge has none, so it is the system's or nothing.
+pooler_program=$(PATH=$PATH:/usr/sbin command -v pgbouncer || true)
+# shellcheck source=scripts/search/engines.sh
+source "$(dirname "${BASH_SOURCE[0]}")/search/engines.sh"
 
 # conda_install PREFIX PACKAGE…: does nothing when PREFIX already has those packages.
 conda_install() {
@@ -60,14 +60,6 @@ postgres_install() {
     conda_install "$postgres_prefix" "postgresql=$POSTGRES_VERSION" $POSTGRES_EXTENSIONS
 }
 
-search_install() {
-    # OpenSearch 2 needs Java's security manager, which later Javas lack.
-    local packages=("opensearch=$OPENSEARCH_VERSION")
-    if [[ $OPENSEARCH_VERSION == 2* ]]; then packages+=(openjdk=21); fi
-    conda_install "$search_prefix" "${packages[@]}" &&
-        (umask 022 && mkdir -p "$search_prefix/libexec/opensearch/plugins")
-}
-
 # The real PGSync, for the test that takes over its index.
 pgsync_install() {
     [ ! -x "$pgsync_prefix/bin/pgsync" ] || return 0
@@ -78,6 +70,11 @@ pgsync_install() {
 # pgsync_program [ARG]…: runs it with no settings but those of ./.env.
 pgsync_program() {
     env -i "PATH=$PATH" "$pgsync_prefix/bin/pgsync" "$@"
+}
+
+# pooler_exec SETTINGS_FILE: replaces this shell with PgBouncer.
+pooler_exec() {
+    exec "${servers_user[@]}" "${pooler_program:?PgBouncer is not installed}" "$1"
 }
 
 # Prints the path of a new folder that the servers can write to, inside the scratch folder if there is one.
@@ -100,7 +97,7 @@ servers_stop() {
     local running
     trap '' INT TERM HUP
     if [ -n "$search_pid" ]; then
-        kill -KILL "$search_pid" 2>/dev/null || true
+        search_kill "$search_pid"
         wait "$search_pid" 2>/dev/null || true
         search_pid=
     fi
@@ -151,50 +148,5 @@ postgres_start() {
     done
     echo "PostgreSQL did not start:" >&2
     cat "$data.log" >&2
-    return 1
-}
-
-# search_exec FOLDER [-Esetting=value]…: replaces this shell with an OpenSearch node that keeps its
-# files in FOLDER, which server_folder made.
-search_exec() {
-    local folder=$1 home=$search_prefix/libexec/opensearch
-    shift
-    cd "$folder" || exit
-    if [ ! -d config ]; then
-        "${servers_user[@]}" mkdir logs tmp
-        "${servers_user[@]}" cp -R "$home/config" config
-        # These options write into the installation, or would clash with a collector of the caller's.
-        grep -vE 'logs/|HeapDump|UseG1GC' "$home/config/jvm.options" >config/jvm.options
-    fi
-    export OPENSEARCH_JAVA_HOME=$search_prefix/lib/jvm OPENSEARCH_PATH_CONF=$folder/config \
-        OPENSEARCH_TMPDIR=$folder/tmp OPENSEARCH_JAVA_OPTS=${SERVERS_JAVA_OPTS:--Xms1g -Xmx1g} TMPDIR=$folder/tmp
-    exec "${servers_user[@]}" "$home/bin/opensearch" -Enetwork.host=127.0.0.1 \
-        "-Epath.data=$folder/data" "-Epath.logs=$folder/logs" \
-        -Ecluster.routing.allocation.disk.threshold_enabled=false "$@"
-}
-
-# Succeeds when the engine at HOST:PORT is ready for requests.
-search_ready() (
-    exec 3<>"/dev/tcp/${1%:*}/${1##*:}" &&
-        printf 'GET /_cluster/health?wait_for_status=yellow HTTP/1.0\r\n\r\n' >&3 &&
-        read -r _ status _ <&3 && [ "$status" = 200 ]
-)
-
-search_start() {
-    local folder=$SERVERS_DIR/search deadline address
-    search_install && "${servers_user[@]}" mkdir "$folder" || return
-    search_exec "$folder" -Ediscovery.type=single-node -Ehttp.port=0 -Etransport.port=0 -Enode.portsfile=true \
-        >"$folder.log" 2>&1 </dev/null &
-    search_pid=$!
-    deadline=$((SECONDS + 300))
-    while kill -0 "$search_pid" 2>/dev/null && [ "$SECONDS" -lt "$deadline" ]; do
-        if address=$(head -n 1 "$folder/logs/http.ports" 2>/dev/null) && search_ready "$address"; then
-            export SERVERS_SEARCH_URL=http://$address
-            return
-        fi
-        sleep 0.2
-    done
-    echo "OpenSearch did not start:" >&2
-    tail -n 40 "$folder.log" >&2
     return 1
 }

@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        version: [7.17.28, 8.19.0, 9.1.0]
+        version: [7.17.29, 8.19.21, 9.2.0]
     services:
       elasticsearch:
         image: docker.elastic.co/elasticsearch/elasticsearch:${{ matrix.version }}
@@ -33,8 +33,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
-      # PostgreSQL comes from conda-forge. Tests that stop an engine start an OpenSearch of their own.
+      # PostgreSQL comes from conda-forge. Tests that stop an engine start one of their own.
       - run: scripts/test --locked --no-fail-fast
         shell: bash -el {0}
         env:
+          SEARCH_ENGINE: elasticsearch
+          ELASTICSEARCH_VERSION: ${{ matrix.version }}
           TEST_SEARCH_URL: http://127.0.0.1:9200

@@ -36,11 +36,22 @@ fn write(case: &Case, document: &Value) -> Result<Value, String> {
     case.engine.try_send("POST", &path, document)
 }
 
+fn point(x: i32) -> Value {
+    json!({"type": "Point", "coordinates": [x, 1]})
+}
+
+/// Elasticsearch 7 takes a point as a shape too.
 #[test]
-fn an_odd_value_does_not_cost_its_document() {
-    let point = |x: i32| json!({"type": "Point", "coordinates": [x, 1]});
+fn an_odd_shape_does_not_cost_its_document() {
     let bow_tie =
         json!({"type": "Polygon", "coordinates": [[[0, 0], [1, 1], [1, 0], [0, 1], [0, 0]]]});
+    let points = json!([point(1), point(500_000), {"type": "Point", "coordinates": []}, {"type": "Point", "coordinates": [1, 2, 3]}]);
+    let shapes = json!([point(1), point(500_000), bow_tie, {"type": "GeometryCollection", "geometries": []}]);
+    all_are_taken(vec![(Kind::GeoPoint, points), (Kind::GeoShape, shapes)]);
+}
+
+#[test]
+fn an_odd_value_does_not_cost_its_document() {
     let kinds = [
         (
             Kind::Date,
@@ -57,14 +68,6 @@ fn an_odd_value_does_not_cost_its_document() {
         ),
         (Kind::Binary, json!(["", "AP8Q"])),
         (Kind::Vector(Some(2)), json!([[0, 0]])),
-        (
-            Kind::GeoPoint,
-            json!([point(1), point(500_000), {"type": "Point", "coordinates": []}, {"type": "Point", "coordinates": [1, 2, 3]}]),
-        ),
-        (
-            Kind::GeoShape,
-            json!([point(1), point(500_000), bow_tie, {"type": "GeometryCollection", "geometries": []}]),
-        ),
         (Kind::Unknown, json!(["2024-01-01", "not a date"])),
     ];
     let numbers = [
@@ -78,7 +81,10 @@ fn an_odd_value_does_not_cost_its_document() {
         let printed = judge.value(&format!("SELECT jsonb_build_array({list})"));
         (kind, serde_json::from_str(&printed).unwrap())
     });
-    let all: Vec<(Kind, Value)> = kinds.into_iter().chain(numbers).collect();
+    all_are_taken(kinds.into_iter().chain(numbers).collect());
+}
+
+fn all_are_taken(all: Vec<(Kind, Value)>) {
     let fields = all
         .iter()
         .enumerate()

@@ -9,7 +9,7 @@ use crate::support::*;
 /// Moves the connections into a `.env` in PGSync's style. Nothing listens on its Redis port.
 fn use_dotenv(case: &Case, redis: &ClosedPort) {
     let url = Url::parse(case.db.url()).unwrap();
-    let is_opensearch = case.engine.get("/")["version"]["distribution"] == "opensearch";
+    let is_opensearch = case.engine.is_opensearch();
     let lines = [
         format!("PG_HOST={}", url.host_str().unwrap()),
         format!("PG_PORT={}", url.port().unwrap_or(5432)),

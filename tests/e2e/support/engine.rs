@@ -97,6 +97,10 @@ impl Engine {
         self.try_send("DELETE", path, &Value::Null).unwrap()
     }
 
+    pub fn is_opensearch(&self) -> bool {
+        self.get("/")["version"]["distribution"] == "opensearch"
+    }
+
     pub fn refresh(&self, index: &str) -> Result<(), String> {
         self.try_send("POST", &format!("/{index}/_refresh"), &Value::Null)
             .map(drop)

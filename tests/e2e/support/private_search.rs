@@ -1,12 +1,14 @@
-//! An OpenSearch cluster that one test may kill. Each node takes many seconds to start.
+//! A cluster of the engine in `SEARCH_ENGINE` that one test may kill or reconfigure.
+//! Each node takes many seconds to start.
 
 use std::fs::OpenOptions;
+use std::path::Path;
 use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
 use super::Engine;
-use super::servers::{ServerFolder, free_port, script_function};
+use super::servers::{ServerFolder, free_port, output_of, script_function};
 use super::wait::{patience, within};
 
 const JAVA_OPTIONS: &str =
@@ -15,6 +17,9 @@ const JAVA_OPTIONS: &str =
 /// Only node 0 can manage the cluster, so the cluster outlives any other node.
 pub struct PrivateSearch {
     nodes: Vec<Node>,
+    /// The scripts' `SEARCH_FEATURE`.
+    feature: &'static str,
+    settings: Vec<String>,
 }
 
 struct Node {
@@ -26,18 +31,44 @@ struct Node {
 
 impl PrivateSearch {
     pub fn start(size: usize) -> Self {
+        Self::create(size, "", &[]).started()
+    }
+
+    /// One node, with settings written as `name=value`.
+    pub fn start_with(feature: &'static str, settings: &[&str]) -> Self {
+        Self::create(1, feature, settings).started()
+    }
+
+    /// Makes the nodes' folders, and starts nothing.
+    pub fn create(size: usize, feature: &'static str, settings: &[&str]) -> Self {
+        output_of(script_function("search_install").env("SEARCH_FEATURE", feature));
         let node = |_| Node {
             process: None,
             folder: ServerFolder::create(),
             http_port: free_port(),
             transport_port: free_port(),
         };
-        let mut cluster = Self {
+        Self {
             nodes: (0..size).map(node).collect(),
-        };
-        (0..size).for_each(|number| cluster.spawn(number));
-        cluster.wait_for_nodes();
-        cluster
+            feature,
+            settings: settings.iter().map(|it| format!("-E{it}")).collect(),
+        }
+    }
+
+    fn started(mut self) -> Self {
+        (0..self.nodes.len()).for_each(|number| self.spawn(number));
+        self.wait_for_nodes();
+        self
+    }
+
+    /// Starts node 0, which can only be reached through `front`.
+    pub fn start_behind(&mut self, front: &Engine) {
+        self.spawn(0);
+        self.wait_for_node(0, front);
+    }
+
+    pub fn folder(&self, node: usize) -> &Path {
+        self.nodes[node].folder.path()
     }
 
     pub fn url(&self, node: usize) -> String {
@@ -58,10 +89,13 @@ impl PrivateSearch {
     fn spawn(&mut self, number: usize) {
         let manager = self.nodes[0].transport_port;
         let node = &mut self.nodes[number];
-        let roles = if number == 0 {
-            "cluster_manager,data,ingest"
-        } else {
-            "data,ingest"
+        let title = match std::env::var("SEARCH_ENGINE").as_deref() {
+            Ok("elasticsearch") => "master",
+            _ => "cluster_manager",
+        };
+        let roles = match number {
+            0 => format!("{title},data,ingest"),
+            _ => "data,ingest".to_owned(),
         };
         let log = OpenOptions::new()
             .create(true)
@@ -77,9 +111,11 @@ impl PrivateSearch {
             format!("-Ediscovery.seed_hosts=127.0.0.1:{manager}"),
             // Its log is shown when a test fails, so keep the start-up chatter out of it.
             "-Elogger.org.opensearch.transport.grpc=warn".to_owned(),
-            "-Ecluster.initial_cluster_manager_nodes=node0".to_owned(),
+            format!("-Ecluster.initial_{title}_nodes=node0"),
         ]);
         command
+            .args(&self.settings)
+            .env("SEARCH_FEATURE", self.feature)
             .env("SERVERS_JAVA_OPTS", JAVA_OPTIONS)
             .stdin(Stdio::null());
         node.process = Some(
@@ -92,27 +128,32 @@ impl PrivateSearch {
     }
 
     fn wait_for_nodes(&mut self) {
+        for number in 0..self.nodes.len() {
+            self.wait_for_node(number, &Engine::new(&self.url(number)));
+        }
+    }
+
+    fn wait_for_node(&mut self, number: usize, engine: &Engine) {
         let count = self.nodes.len();
         let health =
             format!("/_cluster/health?wait_for_status=yellow&wait_for_nodes={count}&timeout=2s");
-        for number in 0..count {
-            let engine = Engine::new(&self.url(number));
-            let process = self.nodes[number].process.as_mut().unwrap();
-            within(5 * patience(), "the private cluster is up", || {
-                assert!(
-                    process.try_wait().unwrap().is_none(),
-                    "node {number} exited"
-                );
-                engine.try_send("GET", &health, &Value::Null)
-            });
-        }
+        let process = self.nodes[number].process.as_mut().unwrap();
+        within(5 * patience(), "the private cluster is up", || {
+            assert!(
+                process.try_wait().unwrap().is_none(),
+                "node {number} exited"
+            );
+            engine.try_send("GET", &health, &Value::Null)
+        });
     }
 }
 
 impl Node {
     fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
-            let _ = process.kill();
+            let _ = script_function("search_kill")
+                .arg(process.id().to_string())
+                .status();
             let _ = process.wait();
         }
     }
