@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
-use super::{SchemaFile, leftovers};
+use super::{SchemaFile, leftovers, privileges};
 use crate::postgres::control::Control;
 use crate::postgres::leadership;
 use crate::problem::{Problem, Severity, any_error};
@@ -114,6 +114,19 @@ pub async fn check(
         match examined.await {
             Ok(control) => used.push((&assignment.database, control)),
             Err(error) => findings.fail(error),
+        }
+    }
+    if let Some(cluster) = &cluster {
+        // An index that only carries on has shown what its role can do.
+        let loads = |index: &&str| {
+            let mut outlooks = findings.indices.iter();
+            purpose != Purpose::Follow
+                || !outlooks.any(|it| it.index == *index && it.load.is_none())
+        };
+        let indices = assignments.iter().flat_map(Assignment::indices);
+        match privileges::missing(cluster, &Vec::from_iter(indices.filter(loads))).await {
+            Ok(problems) => findings.add(problems, false),
+            Err(error) => findings.fail(error.into()),
         }
     }
     if matches!(purpose, Purpose::Bootstrap { .. }) && !findings.has_errors() {

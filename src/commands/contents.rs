@@ -1,5 +1,7 @@
 //! What an index holds, and which documents it lacks.
 
+use elasticsearch::SearchParts;
+use elasticsearch::indices::IndicesGetMappingParts;
 use serde::Serialize;
 use serde_json::json;
 
@@ -67,7 +69,10 @@ async fn unsearchable(
     examples: usize,
 ) -> Result<Rejections, Error> {
     let mappings = cluster
-        .if_offered(Request::new(Method::Get, &[index, "_mapping"]))
+        .if_offered(Request::to(
+            Method::Get,
+            IndicesGetMappingParts::Index(&[index]).url(),
+        ))
         .await?
         .unwrap_or_default();
     let each = mappings.as_object().into_iter().flatten();
@@ -78,7 +83,7 @@ async fn unsearchable(
         return Ok(Rejections::default());
     }
     let search = json!({"size": examples, "_source": false, "stored_fields": ["_ignored"], "track_total_hits": true, "query": {"terms": {"_ignored": fields}}});
-    let request = Request::new(Method::Post, &[index, "_search"])
+    let request = Request::to(Method::Post, SearchParts::Index(&[index]).url())
         .json(&search)
         .read_only();
     let answer = cluster.if_offered(request).await?.unwrap_or_default();

@@ -7,6 +7,7 @@ pub mod contents;
 pub mod init;
 mod leftovers;
 pub mod preview;
+mod privileges;
 pub mod run;
 mod schema_file;
 mod setup_script;

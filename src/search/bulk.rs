@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use elasticsearch::{BulkParts, MgetParts};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,7 +15,9 @@ use crate::transform::Rejection;
 pub const LONGEST_ID: usize = 512;
 /// Deletes alone make the engine create a missing index, whatever `require_alias` says. One
 /// update prevents that, and this one changes nothing whether or not the id exists.
-const GUARD_ID: &str = "pg2search:guard";
+const GUARD: &[u8] = b"{\"update\":{\"_id\":\"pg2search:guard\"}}\n{\"doc\":{}}\n";
+/// Each part of a split bulk needs a guard. All parts but the last hold a megabyte or more.
+const LONGEST_UNGUARDED_RUN: usize = 256;
 /// Bugs of the engine's parsers that some document brings out each time, with status 500.
 const PARSER_BUGS: [&str; 7] = [
     "out_of_bounds",
@@ -205,7 +208,8 @@ async fn look_up<'a>(
     if places.is_empty() {
         return Ok(Vec::new());
     }
-    let request = Request::new(Method::Post, &[alias, "_mget"]).query("_source", "false");
+    let request =
+        Request::to(Method::Post, MgetParts::Index(alias).url()).query("_source", "false");
     let reply = cluster
         .client
         .send(request.json(&json!({"docs": places})).read_only())
@@ -227,20 +231,23 @@ async fn send_once(
     held: &[Held],
 ) -> Result<Verdicts, Error> {
     let mut body = Vec::with_capacity(operations.iter().map(Operation::size).sum());
+    let is_split = cluster.dialect.splits_bulks();
+    let (mut unguarded, mut has_writes) = (0, false);
     for (at, operation) in operations.iter().enumerate() {
         operation.write(held.get(at), &mut body);
+        // A pipeline may drop every write, and so leave the deletes alone.
+        let is_guard = operation.source.is_some() && !to.is_piped;
+        has_writes |= is_guard;
+        unguarded = if is_guard { 0 } else { unguarded + 1 };
+        if is_split && unguarded == LONGEST_UNGUARDED_RUN {
+            body.extend_from_slice(GUARD);
+            unguarded = 0;
+        }
     }
-    // A pipeline may drop every write, and so leave the deletes alone.
-    if to.is_piped
-        || operations
-            .iter()
-            .all(|operation| operation.source.is_none())
-    {
-        body.extend_from_slice(
-            format!("{{\"update\":{{\"_id\":\"{GUARD_ID}\"}}}}\n{{\"doc\":{{}}}}\n").as_bytes(),
-        );
+    if unguarded > 0 && (is_split || !has_writes) {
+        body.extend_from_slice(GUARD);
     }
-    let mut request = Request::new(Method::Post, &[to.alias, "_bulk"])
+    let mut request = Request::to(Method::Post, BulkParts::Index(to.alias).url())
         .query("require_alias", "true")
         .query(
             "filter_path",

@@ -1,8 +1,8 @@
 //! The engine that we are talking to.
 
-use elasticsearch::cat::CatPluginsParts;
 use elasticsearch::indices::IndicesRefreshParts;
 use elasticsearch::ingest::IngestGetPipelineParts;
+use elasticsearch::nodes::NodesInfoParts;
 use elasticsearch::{CountParts, InfoParts};
 use serde_json::Value;
 
@@ -22,61 +22,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn connect(client: &Client) -> Result<Cluster, Error> {
-        let mut cluster = Cluster {
-            client: client.clone(),
-            dialect: Dialect {
-                engine: Engine::OpenSearch,
-                major: 2,
-                minor: 17,
-                vectors: true,
-            },
-            id: client.address(),
-            write_suffix: String::new(),
-        };
-        // Amazon's serverless collections do not describe themselves.
-        if client.is_serverless() {
-            return Ok(cluster);
-        }
-        let about = cluster
-            .json(Request::to(Method::Get, InfoParts::None.url()))
-            .await?;
-        let version = about["version"]["number"].as_str().unwrap_or_default();
-        let mut numbers = version
-            .split(['.', '-'])
-            .map_while(|number| number.parse().ok());
-        let (Some(major), Some(minor)) = (numbers.next(), numbers.next()) else {
+        let request = Request::to(Method::Get, InfoParts::None.url());
+        let about: Value = client.send(request).await?.json()?;
+        let Some(dialect) = Dialect::of(&about) else {
             let problem = Problem::error(format!(
                 "{} is not Elasticsearch or OpenSearch",
                 client.address()
             ));
             return Err(Error::Unfit(problem.fix("check ELASTICSEARCH_URL")));
         };
-        let is_opensearch = about["version"]["distribution"] == "opensearch"
-            || about["tagline"]
-                .as_str()
-                .is_some_and(|line| line.contains("OpenSearch"));
-        cluster.dialect = match (is_opensearch, major) {
-            // In compatibility mode it claims to be 7.10.2.
-            (true, 7) => Dialect {
-                minor: 12,
-                ..cluster.dialect
-            },
-            (true, _) => Dialect {
-                major,
-                minor,
-                ..cluster.dialect
-            },
-            (false, _) => Dialect {
-                engine: Engine::Elasticsearch,
-                major,
-                minor,
-                vectors: true,
-            },
-        };
-        if let Some(oldest) = cluster.dialect.needs_upgrade_to() {
+        if let Some(oldest) = dialect.needs_upgrade_to() {
             return Err(Error::Unfit(
                 Problem::error(format!(
-                    "the search engine's version, {version}, is too old"
+                    "the search engine is too old: it is before {oldest}"
                 ))
                 .fix(format!("use {oldest} or later")),
             ));
@@ -92,10 +50,12 @@ impl Cluster {
                 "the search engine is still forming its cluster".to_owned(),
             ));
         }
-        if let Some(id) = about["cluster_uuid"].as_str() {
-            id.clone_into(&mut cluster.id);
-        }
-        Ok(cluster)
+        Ok(Cluster {
+            client: client.clone(),
+            dialect,
+            id: (about["cluster_uuid"].as_str()).map_or_else(|| client.address(), str::to_owned),
+            write_suffix: String::new(),
+        })
     }
 
     /// The dialect, having asked whether OpenSearch has its vector plugin.
@@ -103,18 +63,15 @@ impl Cluster {
         if self.dialect.engine == Engine::Elasticsearch {
             return Ok(self.dialect);
         }
-        let plugins = self
-            .if_offered(
-                Request::to(Method::Get, CatPluginsParts::None.url()).query("format", "json"),
-            )
-            .await?;
-        let vectors = plugins
+        let path = NodesInfoParts::NodeIdMetric(&["_local"], &["plugins"]).url();
+        let about = self.if_offered(Request::to(Method::Get, path)).await?;
+        let node = about
             .as_ref()
-            .and_then(Value::as_array)
-            .is_none_or(|list| {
-                list.iter()
-                    .any(|plugin| plugin["component"] == "opensearch-knn")
-            });
+            .and_then(|about| about["nodes"].as_object()?.values().next());
+        // Where we may not look, the engine is a full distribution, which has it.
+        let vectors = node
+            .and_then(|node| node["plugins"].as_array())
+            .is_none_or(|plugins| plugins.iter().any(|it| it["name"] == "opensearch-knn"));
         Ok(Dialect {
             vectors,
             ..self.dialect
@@ -148,13 +105,8 @@ impl Cluster {
     }
 
     pub async fn refresh(&self, index: &str) -> Result<(), Error> {
-        if !self.client.is_serverless() {
-            self.json(
-                Request::to(Method::Post, IndicesRefreshParts::Index(&[index]).url()).read_only(),
-            )
-            .await?;
-        }
-        Ok(())
+        let request = Request::to(Method::Post, IndicesRefreshParts::Index(&[index]).url());
+        self.json(request.read_only()).await.map(drop)
     }
 
     pub async fn count(&self, index: &str) -> Result<u64, Error> {

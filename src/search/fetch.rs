@@ -1,6 +1,7 @@
 //! Reads back what an index holds: by id, which needs no refresh, or all of it.
 
 use std::collections::BTreeMap;
+use std::sync::Once;
 
 use elasticsearch::ingest::IngestSimulateParts;
 use elasticsearch::{ClearScrollParts, MgetParts, ScrollParts, SearchParts, SearchShardsParts};
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Cluster;
-use super::client::{Error, Method, Request};
+use super::client::{Client, Error, Method, Request};
 use super::generation::Index;
 use crate::json::{write_list, write_text};
 
@@ -199,8 +200,7 @@ impl<'a> Scroll<'a> {
         }
         let request = match (self.first.take(), &self.id) {
             (Some(first), _) => first,
-            (None, Some(id)) => Request::to(Method::Post, ScrollParts::None.url())
-                .json(&json!({"scroll": SCROLL_LIFE, "scroll_id": id})),
+            (None, Some(id)) => continuation(id, SCROLL_LIFE),
             (None, None) => return Ok(None),
         };
         // With a `filter_path` the engine would parse each source, and respell its numbers.
@@ -214,18 +214,44 @@ impl<'a> Scroll<'a> {
                 "a shard failed while an index was being listed".to_owned(),
             ));
         }
-        if page.hits.hits.is_empty() {
-            // It expires by itself if this fails.
-            let _ = self
-                .cluster
-                .json(
-                    Request::to(Method::Delete, ClearScrollParts::None.url())
-                        .json(&json!({"scroll_id": self.id.take()})),
-                )
-                .await;
+        if page.hits.hits.is_empty()
+            && let Some(id) = self.id.take()
+        {
+            close_scroll(self.cluster.client.clone(), id).await;
         }
         Ok(Some(page.hits.hits).filter(|hits| !hits.is_empty()))
     }
+}
+
+impl Drop for Scroll<'_> {
+    fn drop(&mut self) {
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(close_scroll(self.cluster.client.clone(), id));
+        }
+    }
+}
+
+/// A node keeps only 500 scrolls open, for all of its clients.
+async fn close_scroll(client: Client, id: String) {
+    static WARNING: Once = Once::new();
+    let clear = Request::to(Method::Delete, ClearScrollParts::None.url());
+    match client
+        .send(clear.json(&json!({"scroll_id": id})).read_only())
+        .await
+    {
+        Err(error) if error.is_forbidden() => {
+            WARNING.call_once(|| tracing::warn!("cannot close a scroll: {error}"));
+            // Whoever may read a scroll may also cut its life short.
+            let _ = client.send(continuation(&id, "1ms")).await;
+        }
+        // After any other failure it expires by itself.
+        _ => {}
+    }
+}
+
+fn continuation(id: &str, life: &str) -> Request {
+    Request::to(Method::Post, ScrollParts::None.url())
+        .json(&json!({"scroll": life, "scroll_id": id}))
 }
 
 /// Whether each document would come out of `pipeline`.

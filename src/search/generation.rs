@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use elasticsearch::cluster::ClusterHealthParts;
+use elasticsearch::indices::{
+    IndicesDeleteParts, IndicesGetAliasParts, IndicesGetParts, IndicesGetSettingsParts,
+    IndicesPutSettingsParts, IndicesUpdateAliasesParts,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Cluster;
 use super::client::{Error, Method, Request};
+use super::replicas::{Replicas, create_index};
+use super::{Cluster, source};
 use crate::plan::hash;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
@@ -21,7 +27,8 @@ const HIDDEN: &str = "index.hidden";
 const REFRESH: &str = "index.refresh_interval";
 /// How long a delete outranks an older write that is held up inside the engine.
 const TOMBSTONE_LIFE: &str = "5m";
-const SLOW: Duration = Duration::from_secs(120);
+/// For requests that change the cluster's state.
+pub(super) const SLOW: Duration = Duration::from_secs(120);
 const IDENTITY_SETTINGS: &str = "index.uuid,index.history.uuid";
 
 /// What marks an index as ours, under `_meta.pg2search`. It never changes.
@@ -72,6 +79,16 @@ impl Index {
         self.name == index || self.aliases.contains_key(index)
     }
 
+    /// The aliases that users gave it, which a new generation of `index` takes over.
+    pub fn users_aliases(&self, index: &str) -> impl Iterator<Item = (&String, &Value)> {
+        let is_replaced = self.label.is_some() || self.name == index;
+        let ours = [index.to_owned(), next_alias(index)];
+        let aliases = self.aliases.iter();
+        aliases.filter(move |(alias, _)| {
+            is_replaced && !ours.contains(alias) && !is_write_alias(alias)
+        })
+    }
+
     fn read(name: &str, about: &Value) -> Result<Index, Error> {
         let setting = |key: &str| about["settings"][key].as_str();
         let mark = &about["mappings"]["_meta"]["pg2search"];
@@ -84,7 +101,6 @@ impl Index {
                 problem.fix("upgrade this one, or delete that index"),
             ));
         }
-        let source = &about["mappings"]["_source"];
         Ok(Index {
             name: name.to_owned(),
             uuid: identity(&about["settings"]),
@@ -104,18 +120,13 @@ impl Index {
                 .filter_map(setting)
                 .find(|name| *name != "_none")
                 .map(str::to_owned),
-            keeps_source: source.as_object().is_none_or(|options| {
-                options
-                    .iter()
-                    .all(|(key, value)| key == "enabled" && *value == true)
-            }) && setting("index.mapping.source.mode")
-                .is_none_or(|mode| mode.eq_ignore_ascii_case("stored")),
+            keeps_source: source::is_kept(&about["settings"], &about["mappings"]),
         })
     }
 }
 
 /// What the names of an index's generations begin with.
-fn stem(index: &str) -> String {
+pub fn stem(index: &str) -> String {
     let joint = if DATA_STREAM_TYPES
         .iter()
         .any(|prefix| index.starts_with(prefix))
@@ -155,7 +166,7 @@ pub async fn find(cluster: &Cluster, index: &str) -> Result<Vec<Index>, Error> {
 }
 
 pub async fn describe(cluster: &Cluster, names: &str) -> Result<Vec<Index>, Error> {
-    let request = Request::new(Method::Get, &[names])
+    let request = Request::to(Method::Get, IndicesGetParts::Index(&[names]).url())
         .query("ignore_unavailable", "true")
         .query("flat_settings", "true");
     let answer = cluster
@@ -192,7 +203,7 @@ pub async fn aliases(
     of_each(
         cluster,
         names,
-        |some| Request::new(Method::Get, &[some, "_alias"]),
+        |some| Request::to(Method::Get, IndicesGetAliasParts::Index(&[some]).url()),
         read,
     )
     .await
@@ -204,8 +215,11 @@ pub async fn identities(
     names: &[&str],
 ) -> Result<BTreeMap<String, String>, Error> {
     let request = |some: &str| {
-        Request::new(Method::Get, &[some, "_settings", IDENTITY_SETTINGS])
-            .query("flat_settings", "true")
+        Request::to(
+            Method::Get,
+            IndicesGetSettingsParts::IndexName(&[some], &[IDENTITY_SETTINGS]).url(),
+        )
+        .query("flat_settings", "true")
     };
     of_each(cluster, names, request, |about| {
         identity(&about["settings"])
@@ -255,11 +269,9 @@ pub async fn create(
     mut body: Value,
     write_alias: &str,
 ) -> Result<Index, Error> {
-    if !cluster.client.is_serverless() {
-        label.refresh_interval = std::mem::replace(&mut body["settings"][REFRESH], json!("-1"));
-        if body["settings"]["index.gc_deletes"].is_null() {
-            body["settings"]["index.gc_deletes"] = json!(TOMBSTONE_LIFE);
-        }
+    label.refresh_interval = std::mem::replace(&mut body["settings"][REFRESH], json!("-1"));
+    if body["settings"]["index.gc_deletes"].is_null() {
+        body["settings"]["index.gc_deletes"] = json!(TOMBSTONE_LIFE);
     }
     let hidden = std::mem::replace(&mut body["settings"][HIDDEN], json!(true));
     (label.format, label.is_visible) = (FORMAT, hidden != true && hidden != "true");
@@ -267,18 +279,10 @@ pub async fn create(
         body["mappings"]["_meta"] = json!({});
     }
     label.aliases = BTreeMap::deserialize(&body["aliases"]).unwrap_or_default();
-    label
-        .aliases
-        .retain(|alias, _| *alias != label.index && !alias.contains('{'));
+    label.aliases.remove(&label.index);
     body["mappings"]["_meta"]["pg2search"] = json!(label);
     body["aliases"] = json!({write_alias: {"is_hidden": true}});
-    cluster
-        .json(
-            Request::new(Method::Put, &[&label.generation])
-                .json(&body)
-                .timeout(SLOW),
-        )
-        .await?;
+    create_index(cluster, &label.generation, &body, Replicas::Usual).await?;
     let created = describe(cluster, &label.generation).await?.pop();
     let mut created = created.ok_or_else(|| {
         Error::InDoubt(format!(
@@ -303,31 +307,22 @@ pub async fn ensure_hidden(
     alias: &str,
     properties: Value,
 ) -> Result<bool, Error> {
-    if cluster
-        .if_found(Request::new(Method::Get, &["_alias", alias]))
-        .await?
-        .is_some_and(|found| found != json!({}))
-    {
+    // Asking for the alias by its name alone would take a privilege on every index.
+    let found = aliases(cluster, &[alias]).await?;
+    if found.values().flatten().any(|name| name == alias) {
         return Ok(false);
     }
     let name = hidden_name(alias);
     let body = json!({
-        "settings": {"index.hidden": true, "index.number_of_shards": 1, "index.auto_expand_replicas": "0-1"},
+        "settings": {"index.hidden": true, "index.number_of_shards": 1},
         "mappings": {"dynamic": false, "properties": properties},
         "aliases": {alias: {"is_hidden": true}},
     });
-    match cluster
-        .json(
-            Request::new(Method::Put, &[&name])
-                .json(&body)
-                .timeout(SLOW),
-        )
-        .await
-    {
+    match create_index(cluster, &name, &body, Replicas::IfPossible).await {
         Err(error) if error.kind() == "resource_already_exists_exception" => {
             change_aliases(cluster, &[add_hidden(&name, alias)]).await?
         }
-        answer => drop(answer?),
+        answer => answer?,
     }
     Ok(true)
 }
@@ -339,17 +334,16 @@ pub fn hidden_name(alias: &str) -> String {
 /// Puts the user's settings in force, lets replicas catch up, and makes every document searchable.
 pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
     let settle = async {
-        let Some(label) = index
-            .label
-            .as_ref()
-            .filter(|_| !cluster.client.is_serverless())
-        else {
+        let Some(label) = &index.label else {
             return Ok(());
         };
-        let settings = Request::new(Method::Put, &[&index.name, "_settings"])
-            .json(&json!({REFRESH: label.refresh_interval}));
+        let settings = Request::to(
+            Method::Put,
+            IndicesPutSettingsParts::Index(&[&index.name]).url(),
+        )
+        .json(&json!({REFRESH: label.refresh_interval}));
         cluster.json(settings.timeout(SLOW)).await?;
-        let health = Request::new(Method::Get, &["_cluster", "health", &index.name])
+        let health = Request::to(Method::Get, ClusterHealthParts::Index(&[&index.name]).url())
             .query("wait_for_no_initializing_shards", "true");
         cluster.if_offered(health.timeout(SLOW)).await.map(drop)
     };
@@ -360,7 +354,7 @@ pub async fn finish(cluster: &Cluster, index: &Index) -> Result<(), Error> {
 /// Keeps wildcards such as `books*` from finding these indices by their own names, or lets them.
 pub async fn set_hidden(cluster: &Cluster, names: &[&str], is_hidden: bool) -> Result<(), Error> {
     if !names.is_empty() {
-        let request = Request::new(Method::Put, &[&names.join(","), "_settings"]);
+        let request = Request::to(Method::Put, IndicesPutSettingsParts::Index(names).url());
         cluster
             .json(request.json(&json!({HIDDEN: is_hidden})).timeout(SLOW))
             .await?;
@@ -389,7 +383,7 @@ pub async fn change_aliases(cluster: &Cluster, actions: &[Value]) -> Result<(), 
     }
     let answer = cluster
         .json(
-            Request::new(Method::Post, &["_aliases"])
+            Request::to(Method::Post, IndicesUpdateAliasesParts::None.url())
                 .json(&json!({"actions": actions}))
                 .timeout(SLOW),
         )
@@ -415,8 +409,6 @@ pub async fn swap(
         (add["index"], add["alias"]) = (json!(new.name), json!(alias));
         json!({"add": add})
     };
-    let next = next_alias(index);
-    let is_ours = |alias: &str| alias == index || alias == next || is_write_alias(alias);
     let mut actions = Vec::new();
     for new in incoming {
         actions.push(add(new, index, &json!({})));
@@ -428,12 +420,7 @@ pub async fn swap(
         );
     }
     for old in outgoing {
-        let is_replaced = old.label.is_some() || old.name == index;
-        for (alias, options) in old
-            .aliases
-            .iter()
-            .filter(|(alias, _)| is_replaced && !is_ours(alias))
-        {
+        for (alias, options) in old.users_aliases(index) {
             actions.extend(incoming.iter().map(|new| add(new, alias, options)));
             actions.extend(old.label.is_some().then(|| remove(&old.name, alias)));
         }
@@ -479,7 +466,9 @@ pub async fn fence<'a>(
 
 pub async fn delete(cluster: &Cluster, name: &str) -> Result<(), Error> {
     cluster
-        .if_found(Request::new(Method::Delete, &[name]).timeout(SLOW))
+        .if_found(
+            Request::to(Method::Delete, IndicesDeleteParts::Index(&[name]).url()).timeout(SLOW),
+        )
         .await
         .map(drop)
 }

@@ -13,6 +13,7 @@ mod tests;
 use serde_json::{Map, Value as Json, json};
 
 use super::dialect::{Dialect, Engine};
+use super::source;
 use crate::schema::Output;
 use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, merge_property};
 use crate::transform::{Field, Kind};
@@ -41,7 +42,6 @@ pub fn has_default_keywords(output: &Output, kind: &Kind) -> bool {
         templates: Templates::of(&mappings),
         lenient: true,
         detect_dates: false,
-        has_vectors: false,
         has_keywords: false,
     };
     if is_entered(&mappings) {
@@ -66,7 +66,6 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
         lenient: !is_off(settings.get("index.mapping.ignore_malformed")),
         detect_dates: templates.want_dates() || mappings.contains_key("dynamic_date_formats"),
         templates,
-        has_vectors: false,
         has_keywords: false,
     };
     if is_entered(&mappings) {
@@ -90,9 +89,9 @@ pub fn index_body(output: &Output, kind: &Kind, template: &Json, dialect: Dialec
         settings.entry(name).or_insert(value);
     };
     if dialect.hides_vectors_from_source() {
-        suggest("index.mapping.exclude_source_vectors", json!(false));
+        suggest(source::EXCLUDE_SOURCE_VECTORS, json!(false));
     }
-    if defaults.has_vectors {
+    if (mappings.values()).any(|part| source::has_type(part, &["knn_vector"])) {
         for (name, value) in dialect.vector_settings() {
             suggest(name, json!(value));
         }
@@ -137,7 +136,6 @@ struct Defaults {
     /// An odd value may cost only its field.
     lenient: bool,
     detect_dates: bool,
-    has_vectors: bool,
     has_keywords: bool,
 }
 
@@ -245,7 +243,6 @@ impl Defaults {
                 // A vector field takes one vector for each of the engine's documents.
                 let single = dimensions.filter(|_| !repeated);
                 let vector = single.and_then(|dimensions| self.dialect.vector(dimensions));
-                self.has_vectors |= vector.is_some();
                 vector.unwrap_or_else(|| plain("float"))
             }
         };

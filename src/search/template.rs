@@ -3,27 +3,33 @@
 //! A template written for `books` does not match a generation's name, so we ask what it would
 //! give `books` and put that into the generation ourselves.
 
+use std::sync::LazyLock;
+
 use elasticsearch::indices::{
     IndicesGetIndexTemplateParts, IndicesGetTemplateParts, IndicesSimulateTemplateParts,
 };
+use regex::{NoExpand, Regex};
 use serde_json::{Value, json};
 
 use super::client::{Error, Method, Request};
-use super::{Cluster, generation, mapping};
+use super::{Cluster, generation, mapping, replicas};
 use crate::transform::{FlowOutput, Kind};
 
 const COMPOSABLE_FIELDS: &str = "*.name,*.index_template.index_patterns,*.index_template.priority";
 
+/// `{index}` in the name of an alias, or the made-up name that a simulation has put in its place.
+static INDEX_IN_ALIAS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\{index\}|simulate_template_index_[0-9a-z_-]{22}").expect("a fixed pattern")
+});
+
 /// The body that creates a generation for `output`.
 pub async fn index_body(cluster: &Cluster, output: &FlowOutput) -> Result<Value, Error> {
-    let index = &output.output.index;
-    let names = [index.clone(), generation::new_name(index)];
     let dialect = if has_vector(&output.kind) {
         cluster.dialect_with_vectors().await?
     } else {
         cluster.dialect
     };
-    let template = template(cluster, &names).await?;
+    let template = of_index(cluster, &output.output.index).await?;
     let mut body = mapping::index_body(&output.output, &output.kind, &template, dialect);
     body["aliases"] = template
         .get("aliases")
@@ -41,14 +47,32 @@ fn has_vector(kind: &Kind) -> bool {
             .any(|field| has_vector(&field.kind))
 }
 
+/// What templates give `index`, or else its generations: `{settings, mappings, aliases}`, or null.
+pub async fn of_index(cluster: &Cluster, index: &str) -> Result<Value, Error> {
+    let names = [index.to_owned(), generation::new_name(index)];
+    let mut template = first_match(cluster, &names).await?;
+    if let Some(Value::Object(aliases)) = template.get_mut("aliases") {
+        let named = |(alias, options): (String, Value)| {
+            (
+                INDEX_IN_ALIAS
+                    .replace_all(&alias, NoExpand(index))
+                    .into_owned(),
+                options,
+            )
+        };
+        *aliases = std::mem::take(aliases).into_iter().map(named).collect();
+    }
+    Ok(template)
+}
+
 /// What templates give the first of `names` that any matches. The engine will not simulate a name
 /// that is already an alias, so the matching is done here.
-async fn template(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
+async fn first_match(cluster: &Cluster, names: &[String]) -> Result<Value, Error> {
     let list = Request::to(Method::Get, IndicesGetIndexTemplateParts::None.url())
         .query("filter_path", COMPOSABLE_FIELDS);
     let (composable, legacy) = tokio::try_join!(
-        cluster.if_offered(list),
-        cluster.if_offered(Request::to(
+        cluster.if_found(list),
+        cluster.if_found(Request::to(
             Method::Get,
             IndicesGetTemplateParts::None.url()
         ))
@@ -113,6 +137,7 @@ pub async fn objection(cluster: &Cluster, body: &Value) -> Result<Option<String>
         )
         .await
     {
+        Err(error) if replicas::zones_to_fill(&error, body).is_some() => Ok(None),
         Err(Error::Refused {
             status: 400,
             reason,

@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::bulk::{self, Destination, Failure, Operation};
-use super::client::{Error, Method, Request};
+use super::client::Error;
+use super::replicas::{Replicas, create_index};
 use super::{Cluster, generation, mapping, state};
 use crate::schema::STATE_INDEX;
 
@@ -47,7 +48,6 @@ impl Trial {
         for (name, value) in [
             ("hidden", "true"),
             ("number_of_shards", "1"),
-            ("number_of_replicas", "0"),
             ("refresh_interval", "-1"),
         ] {
             body["settings"][format!("index.{name}")] = json!(value);
@@ -62,13 +62,12 @@ impl Trial {
                     generation::delete(cluster, &old.name).await?;
                 }
             }
-            cluster
-                .json(Request::new(Method::Put, &[&generation::hidden_name(&alias)]).json(&body))
-                .await
+            let name = generation::hidden_name(&alias);
+            create_index(cluster, &name, &body, Replicas::IfPossible).await
         };
         match create.await {
             Err(error) if matches!(error.status(), Some(400 | 403)) => Ok(None),
-            created => created.map(|_| Some(Trial { alias })),
+            created => created.map(|()| Some(Trial { alias })),
         }
     }
 

@@ -40,7 +40,6 @@ pub struct SearchSettings {
 #[derive(Clone)]
 pub struct Aws {
     pub region: String,
-    pub serverless: bool,
     /// The environment in which to look for credentials.
     pub variables: Variables,
 }
@@ -49,7 +48,6 @@ impl std::fmt::Debug for Aws {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.debug_struct("Aws")
             .field("region", &self.region)
-            .field("serverless", &self.serverless)
             .finish_non_exhaustive()
     }
 }
@@ -210,16 +208,24 @@ fn api_key(layers: &Layers) -> Option<Secret> {
 }
 
 fn aws(layers: &Layers, nodes: &[Url]) -> Option<Aws> {
-    let serverless = layers.switch("search.aws_serverless").unwrap_or(false);
-    if !layers.switch("search.aws_hosted").unwrap_or(serverless) {
-        return None;
-    }
     // Amazon's endpoints are <domain>.<region>.<es or aoss>.amazonaws.com.
     let labels: Vec<&str> = nodes.first()?.host_str()?.split('.').collect();
     let in_host = labels.windows(3).find_map(|labels| match labels {
         [region, service @ ("es" | "aoss"), "amazonaws"] => Some((*region, *service)),
         _ => None,
     });
+    if layers.switch("search.aws_serverless") == Some(true)
+        || in_host.is_some_and(|(_, service)| service == "aoss")
+    {
+        let problem = Problem::error(
+            "Amazon OpenSearch Serverless is not supported, because it cannot list an index's documents",
+        );
+        layers.report(problem.fix("use a domain of Amazon OpenSearch Service"));
+        return None;
+    }
+    if !layers.switch("search.aws_hosted").unwrap_or(false) {
+        return None;
+    }
     let variable = |name| layers.variable(name).map(|given| given.text);
     let region = layers
         .text("search.aws_region")
@@ -231,7 +237,6 @@ fn aws(layers: &Layers, nodes: &[Url]) -> Option<Aws> {
         });
     Some(Aws {
         region: layers.keep(region)?,
-        serverless: serverless || in_host.is_some_and(|(_, service)| service == "aoss"),
         variables: layers.variables.clone(),
     })
 }

@@ -199,13 +199,23 @@ fn the_engine_comes_from_urls_parts_or_a_cloud_id() {
 }
 
 #[test]
-fn an_amazon_address_tells_its_region_and_service() {
+fn an_amazon_address_tells_its_region() {
     let variables = "OPENSEARCH_AWS_HOSTED=false ELASTICSEARCH_AWS_HOSTED=True AWS_REGION=other \
-        AWS_SECRET_ACCESS_KEY=s3cret ELASTICSEARCH_URL=https://abc.eu-west-1.aoss.amazonaws.com";
+        AWS_SECRET_ACCESS_KEY=s3cret ELASTICSEARCH_URL=https://abc.eu-west-1.es.amazonaws.com";
     let aws = resolve("", variables).unwrap().search.aws.unwrap();
-    assert_eq!((aws.region.as_str(), aws.serverless), ("eu-west-1", true));
+    assert_eq!(aws.region, "eu-west-1");
     assert!(!format!("{aws:?}").contains("s3cret"));
     assert!(problems("", "OPENSEARCH_AWS_HOSTED=1").contains("ELASTICSEARCH_AWS_REGION"));
+}
+
+#[test]
+fn amazons_serverless_collections_are_refused() {
+    for variables in [
+        "OPENSEARCH_AWS_SERVERLESS=true",
+        "ELASTICSEARCH_URL=https://abc.eu-west-1.aoss.amazonaws.com",
+    ] {
+        assert!(problems("", variables).contains("Serverless is not supported"));
+    }
 }
 
 #[test]

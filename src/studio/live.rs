@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
+use elasticsearch::SearchParts;
+use elasticsearch::indices::IndicesStatsParts;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -67,7 +69,10 @@ pub async fn status(State(studio): Shared) -> Answer<Standing> {
 
 /// None for an index that is missing, or a role or service that has no statistics.
 async fn writes_to(client: &Client, index: &str) -> Option<u64> {
-    let request = Request::new(Method::Get, &[index, "_stats", "indexing"]);
+    let request = Request::to(
+        Method::Get,
+        IndicesStatsParts::IndexMetric(&[index], &["indexing"]).url(),
+    );
     let statistics: Value = client.send(request).await.ok()?.json().ok()?;
     let counts = &statistics["_all"]["primaries"]["indexing"];
     Some(counts["index_total"].as_u64()? + counts["delete_total"].as_u64()?)
@@ -86,7 +91,7 @@ pub async fn search(State(studio): Shared, Json(asked): Json<Search>) -> Answer<
     };
     let body =
         json!({"query": query, "size": LISTED_HITS, "track_total_hits": true, "timeout": "5s"});
-    let request = Request::new(Method::Post, &[&asked.index, "_search"])
+    let request = Request::to(Method::Post, SearchParts::Index(&[&asked.index]).url())
         .json(&body)
         .read_only();
     let reply = studio

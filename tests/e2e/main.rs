@@ -10,6 +10,7 @@ mod deploy;
 mod documents;
 mod economy;
 mod editing;
+mod engines;
 mod examples;
 mod exploding;
 mod faults;

@@ -82,3 +82,36 @@ fn a_templates_alias_reaches_a_generation_only_once_it_is_complete() {
     rebuild.wait().succeeds();
     assert_eq!(case.engine.indices(&alias), [case.generation()]);
 }
+
+#[test]
+fn an_alias_that_is_named_after_its_index_gets_the_name_that_users_know() {
+    for kind in ["_index_template", "_template"] {
+        let case = library::case("named_alias", 3);
+        let (patterns, aliases) = (json!([case.name]), json!({"{index}-read": {}}));
+        let body = match kind {
+            "_template" => json!({"index_patterns": patterns, "aliases": aliases}),
+            _ => json!({"index_patterns": patterns, "template": {"aliases": aliases}}),
+        };
+        let _template = Template::put(&case, kind, body);
+        case.bootstrap();
+        case.bootstrap();
+        let found = case.engine.get(&format!("/{}/_alias", case.name));
+        let aliases = found[case.generation()]["aliases"]
+            .as_object()
+            .unwrap()
+            .keys();
+        let read: Vec<&String> = aliases.filter(|alias| alias.ends_with("-read")).collect();
+        assert_eq!(read, [&format!("{}-read", case.name)]);
+    }
+}
+
+#[test]
+fn no_index_is_built_while_the_templates_cannot_be_read() {
+    let case = library::case("hidden_templates", 3);
+    let proxy = case.proxy_engine();
+    for path in ["/_index_template?", "/_template"] {
+        let _refusal = proxy.refuse(403, move |request| request.path.starts_with(path));
+        case.run(&["bootstrap"]).fails().says("403");
+        case.assert_nothing_left_behind();
+    }
+}

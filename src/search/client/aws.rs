@@ -34,9 +34,8 @@ impl Signer {
             .with_command_execute(Machine)
             .with_sleep(Machine)
             .with_crypto(Machine);
-        let service = if aws.serverless { "aoss" } else { "es" };
         // Every service but S3 encodes the path a second time.
-        let signer = RequestSigner::new(service, &aws.region)
+        let signer = RequestSigner::new("es", &aws.region)
             .with_percent_encoding_mode(PercentEncodingMode::Double);
         Signer {
             signer: reqsign_core::Signer::new(context, DefaultCredentialProvider::new(), signer),

@@ -54,6 +54,25 @@ impl Error {
         }
     }
 
+    /// Whether our role may not do this.
+    pub fn is_forbidden(&self) -> bool {
+        self.status() == Some(403) && self.kind() != "cluster_block_exception"
+    }
+
+    /// Whether an index or alias that the request named is not there.
+    pub fn is_missing_target(&self) -> bool {
+        match self {
+            // Elasticsearch 7's answer to `must_exist`, and that of later ones when they lose a race.
+            Error::Refused { kind, reason, .. } if kind == "resource_not_found_exception" => {
+                reason.starts_with("required alias")
+            }
+            _ => matches!(
+                self.kind(),
+                "aliases_not_found_exception" | "index_not_found_exception"
+            ),
+        }
+    }
+
     pub fn to_problem(&self) -> Problem {
         match self {
             Error::Refused {
@@ -65,7 +84,7 @@ impl Error {
                 for part in [kind, reason].into_iter().filter(|part| !part.is_empty()) {
                     message.extend([": ", part]);
                 }
-                let fix = fix_for(*status, kind).map(str::to_owned);
+                let fix = fix_for(*status, kind, reason).map(str::to_owned);
                 Problem {
                     fix,
                     ..Problem::error(message)
@@ -176,12 +195,15 @@ pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     tls::causes(error).last().unwrap_or(error).to_string()
 }
 
-fn fix_for(status: u16, kind: &str) -> Option<&'static str> {
+fn fix_for(status: u16, kind: &str, reason: &str) -> Option<&'static str> {
     Some(match status {
         300..=399 => "set ELASTICSEARCH_URL to the engine's own address",
+        400 if reason.contains("shards open") => {
+            "delete indices that nobody needs, or raise cluster.max_shards_per_node; a rebuild needs room for a second copy of the index"
+        }
         401 => "check ELASTICSEARCH_USER and ELASTICSEARCH_PASSWORD, or the API key or token",
         403 if kind == "cluster_block_exception" => "lift the block on the index or cluster",
-        403 => "give this user or role the privilege, on the synced indices and on pg2search-state",
+        403 => "give this user or role the privilege; deploy/ has a whole role for each engine",
         413 => "lower ELASTICSEARCH_CHUNK_SIZE, or raise the engine's http.max_content_length",
         _ => return None,
     })

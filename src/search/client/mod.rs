@@ -38,7 +38,7 @@ struct Transport {
     /// Those of every request.
     headers: HeaderMap,
     signer: Option<aws::Signer>,
-    serverless: bool,
+    has_credentials: bool,
     compress: bool,
     timeout: Duration,
 }
@@ -62,9 +62,11 @@ impl Client {
         }
         Ok(Client(Arc::new(Transport {
             nodes: Nodes::new(settings)?,
+            has_credentials: headers.contains_key(AUTHORIZATION)
+                || settings.aws.is_some()
+                || settings.client_cert.is_some(),
             headers,
             signer: settings.aws.as_ref().map(aws::Signer::new),
-            serverless: settings.aws.as_ref().is_some_and(|aws| aws.serverless),
             compress: settings.compress,
             timeout: settings.timeout,
         })))
@@ -79,9 +81,9 @@ impl Client {
             .join(", ")
     }
 
-    /// Whether this is Amazon OpenSearch Serverless.
-    pub fn is_serverless(&self) -> bool {
-        self.0.serverless
+    /// Whether requests say who we are, so that a role may limit them.
+    pub fn has_credentials(&self) -> bool {
+        self.0.has_credentials
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, Error> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use elasticsearch::indices::IndicesGetParts;
 use serde_json::{Value as Json, json};
 
 use super::dynamic::Templates;
@@ -61,7 +62,8 @@ pub(super) struct Object {
 
 /// An index's `mappings` and flat `settings`.
 pub async fn describe(cluster: &Cluster, index: &str) -> Result<Json, Error> {
-    let request = Request::new(Method::Get, &[index]).query("flat_settings", "true");
+    let request = Request::to(Method::Get, IndicesGetParts::Index(&[index]).url())
+        .query("flat_settings", "true");
     let mut answer = cluster.json(request).await?;
     Ok(answer.get_mut(index).map(Json::take).unwrap_or_default())
 }

@@ -1,6 +1,5 @@
 //! Reaching PostgreSQL and the search engine in every supported way.
 
-mod certificates;
 mod front;
 mod postgres;
 mod replication;
@@ -14,7 +13,7 @@ use pg2search::settings::{Flags, Settings};
 type Variables<'a> = &'a [(&'a str, &'a str)];
 
 /// The settings in an environment of just these variables.
-fn settings(variables: Variables) -> Settings {
+pub fn settings(variables: Variables) -> Settings {
     let owned = |(name, value): &(&str, &str)| (name.to_string(), value.to_string());
     Settings::resolve(
         &Flags::default(),
@@ -30,7 +29,7 @@ fn server(variables: Variables) -> Result<Server, Problem> {
 
 /// Runs library code, and fails if it never finishes.
 #[track_caller]
-fn run<T>(work: impl Future<Output = T>) -> T {
+pub fn run<T>(work: impl Future<Output = T>) -> T {
     let limited = async { tokio::time::timeout(std::time::Duration::from_secs(120), work).await };
     crate::support::RUNTIME
         .block_on(limited)

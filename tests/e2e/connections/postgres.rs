@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use pg2search::postgres::Error;
 use tokio_postgres::error::SqlState;
 
-use super::certificates::Certificates;
 use super::{Variables, assert_says, run, server};
 use crate::support::*;
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use pg2search::search::client::{self, Client, Error, Method, fetch};
 use serde_json::{Value, json};
 
-use super::certificates::Certificates;
 use super::front::{TlsFront, signed_scope};
 use super::{Variables, assert_says, run, settings};
 use crate::support::*;
@@ -229,18 +228,17 @@ fn requests_are_signed_for_aws() {
         ("AWS_ACCESS_KEY_ID", "TESTKEY"),
         ("AWS_SECRET_ACCESS_KEY", "test-secret"),
     ];
-    let serverless = [
-        ("OPENSEARCH_AWS_SERVERLESS", "true"),
+    let temporary = [
         ("AWS_SESSION_TOKEN", "token"),
         ("ELASTICSEARCH_HTTP_COMPRESS", "true"),
     ];
-    let cases: [(Variables, &str); 4] = [
-        (&keys, "es"),
-        (&[&keys[..], &serverless].concat(), "aoss"),
-        (&[("AWS_PROFILE", "filed")], "es"),
-        (&[("AWS_PROFILE", "run")], "es"),
+    let cases: [(Variables, bool); 4] = [
+        (&keys, false),
+        (&[&keys[..], &temporary].concat(), true),
+        (&[("AWS_PROFILE", "filed")], false),
+        (&[("AWS_PROFILE", "run")], false),
     ];
-    for (variables, service) in cases {
+    for (variables, has_token) in cases {
         let client = signing(variables);
         let odd = client::Request::new(Method::Put, &["a,b*", "_doc", "x/y é"])
             .query("z", "a b,*+")
@@ -254,11 +252,11 @@ fn requests_are_signed_for_aws() {
             .collect();
         assert_eq!(
             scopes,
-            vec![Some(format!("eu-west-1/{service}/aws4_request")); 2]
+            vec![Some("eu-west-1/es/aws4_request".to_owned()); 2]
         );
         assert_eq!(
             requests[0].headers.contains_key("x-amz-security-token"),
-            client.is_serverless()
+            has_token
         );
     }
     let error = write(&signing(&[])).unwrap_err();

@@ -15,6 +15,7 @@
 //! else server-wide, uses a [`PrivatePostgres`].
 
 mod case;
+mod certificates;
 mod compare;
 mod db;
 mod engine;
@@ -28,6 +29,7 @@ mod tcp_proxy;
 mod wait;
 
 pub use case::Case;
+pub use certificates::Certificates;
 pub use compare::compare;
 pub use db::{Db, InvisibleCommit};
 pub use engine::{Engine, Hit};

@@ -1,6 +1,6 @@
 //! Certificates made with the OpenSSL that is installed beside PostgreSQL.
 
-use crate::support::{output_of, script_function};
+use super::servers::{output_of, script_function};
 
 pub struct Certificates {
     folder: tempfile::TempDir,
