@@ -127,6 +127,9 @@ pub enum Command {
         /// Apply the schema file whenever it is saved
         #[arg(long, conflicts_with = "once")]
         watch: bool,
+        /// Hold every rebuild as <index>-next until `promote`
+        #[arg(long)]
+        hold: bool,
     },
     /// Rebuild indices beside the live ones, swap them in, and exit
     #[command(after_help = "It works beside a running daemon.\n\n\
@@ -135,12 +138,25 @@ pub enum Command {
         /// Only this index; may be repeated
         #[arg(long)]
         index: Vec<String>,
-        /// Replace an index of the same name that pg2search did not make
+        /// Replace an index of the same name that pg2search did not make, or fed from another database
         #[arg(long)]
         take_over: bool,
+        /// Hold the rebuilds as <index>-next until `promote`
+        #[arg(long)]
+        hold: bool,
         /// The same as `teardown`
-        #[arg(short, long, conflicts_with_all = ["index", "take_over"])]
+        #[arg(short, long, conflicts_with_all = ["index", "take_over", "hold"])]
         teardown: bool,
+    },
+    /// Swap in the rebuilds that are held as <index>-next
+    #[command(
+        after_help = "A rebuild is held after --hold, or when it has under a quarter of the live documents.\n\n\
+        Example:\n  pg2search promote --index books"
+    )]
+    Promote {
+        /// Only this index; may be repeated
+        #[arg(long)]
+        index: Vec<String>,
     },
     /// Report every problem with its fix, and change nothing
     #[command(
@@ -178,7 +194,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show lag, retained WAL, load progress and rejected documents
+    /// Show lag, retained WAL, load progress and rejected documents; exits 1 if an index needs attention
     #[command(
         after_help = "It needs no running daemon.\n\nExample:\n  pg2search status --json --rejected 100"
     )]

@@ -44,7 +44,7 @@ pub async fn start(address: SocketAddr, deployment: Arc<Deployment>) -> Result<(
     Ok(())
 }
 
-/// Ready as a standby, or when following with every index searchable.
+/// Ready as a standby, or when following with every index searchable and none blocked.
 async fn readiness(State(deployment): State<Arc<Deployment>>) -> (StatusCode, String) {
     let databases = deployment.monitor.read();
     let mut reasons = Vec::from_iter(databases.is_empty().then(|| "starting\n".to_owned()));
@@ -55,13 +55,13 @@ async fn readiness(State(deployment): State<Arc<Deployment>>) -> (StatusCode, St
                 reasons.push(format!("database {database:?} is not being followed\n"))
             }
             Role::Following => {
-                let unsearchable = readings
-                    .indices
-                    .iter()
-                    .filter(|(_, index)| !index.is_searchable);
-                reasons.extend(
-                    unsearchable.map(|(name, _)| format!("index {name:?} is not searchable yet\n")),
-                );
+                for (name, index) in &readings.indices {
+                    if readings.trouble_of(name).is_some() {
+                        reasons.push(format!("index {name:?} is blocked\n"));
+                    } else if !index.is_searchable {
+                        reasons.push(format!("index {name:?} is not searchable yet\n"));
+                    }
+                }
             }
         }
     }

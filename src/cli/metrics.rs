@@ -67,7 +67,12 @@ const BY_INDEX: &[Metric<IndexReadings>] = &[
     (
         "index_up",
         "0 while the index stays as it is because of a problem.",
-        |r| f64::from(!r.is_troubled),
+        |r| f64::from(r.trouble.is_none()),
+    ),
+    (
+        "rebuild_held",
+        "1 while a finished rebuild waits for promote.",
+        |r| f64::from(r.is_held),
     ),
     (
         "load_progress_ratio",

@@ -20,12 +20,15 @@ use futures_util::future::try_join_all;
 
 use crate::commands::check::{self, Purpose};
 use crate::commands::run::{self, Daemon};
-use crate::commands::{SchemaFile, SchemaLocation, bootstrap, contents, status, teardown, verify};
+use crate::commands::{
+    SchemaFile, SchemaLocation, bootstrap, contents, promote, status, teardown, verify,
+};
 use crate::problem::Problem;
 use crate::schema::Source;
 use crate::search::Cluster;
 use crate::search::state::Work;
 use crate::settings::{self, Secret, Settings};
+use crate::sync::session::survey::Assignment;
 use crate::sync::{Deployment, Error, patiently};
 use args::{Arguments, Command};
 use terminal::{print, print_json, print_problems};
@@ -162,16 +165,28 @@ async fn dispatch(
     let default = Command::Run {
         once: !arguments.pgsync.daemon,
         watch: false,
+        hold: false,
     };
     match arguments.command.take().unwrap_or(default) {
         _ if arguments.pgsync.analyze => analyze(deployment, file).await,
-        Command::Run { once: true, .. } => run_once(deployment, file).await,
-        Command::Run { once: false, watch } => run_daemon(deployment, location, file, watch).await,
+        Command::Run {
+            once: true, hold, ..
+        } => run_once(deployment, file, hold).await,
+        Command::Run {
+            once: false,
+            watch,
+            hold,
+        } => run_daemon(deployment, location, file, watch, hold).await,
         Command::Bootstrap {
             teardown: false,
             index,
             take_over,
-        } => run_bootstrap(deployment, file, &index, take_over).await,
+            hold,
+        } => run_bootstrap(deployment, file, &index, take_over, hold).await,
+        Command::Promote { index } => {
+            let held = promote::held(deployment, file, &index).await?;
+            perform(deployment, &held, Work::Promote, false).await
+        }
         Command::Bootstrap { teardown: true, .. } | Command::Teardown { .. } => {
             run_teardown(deployment, file).await
         }
@@ -201,7 +216,7 @@ async fn dispatch(
                 report::status(&status)
             }
             print_problems(&file.source, &status.problems);
-            Ok(status.problems.is_empty())
+            Ok(status.is_well())
         }
         Command::Health
         | Command::Studio { .. }
@@ -226,11 +241,11 @@ async fn preflight(
     Ok(())
 }
 
-async fn run_once(deployment: &Arc<Deployment>, file: &SchemaFile) -> Verdict {
-    preflight(deployment, file, Purpose::Follow).await?;
+async fn run_once(deployment: &Arc<Deployment>, file: &SchemaFile, hold: bool) -> Verdict {
+    preflight(deployment, file, Purpose::Follow { hold }).await?;
     progress::shown_while(
         deployment,
-        run::once(deployment, file, &process::stop_on_signal()?),
+        run::once(deployment, file, hold, &process::stop_on_signal()?),
     )
     .await?;
     Ok(true)
@@ -241,8 +256,9 @@ async fn run_daemon(
     location: &SchemaLocation,
     file: &SchemaFile,
     watch: bool,
+    hold: bool,
 ) -> Verdict {
-    let daemon = Daemon::new(deployment, location, &process::stop_on_signal()?);
+    let daemon = Daemon::new(deployment, location, hold, &process::stop_on_signal()?);
     process::reload_on_signal(daemon.reloader())?;
     if let Some(address) = deployment.settings.listen {
         listener::start(address, deployment.clone()).await?;
@@ -264,23 +280,41 @@ async fn run_bootstrap(
     file: &SchemaFile,
     indices: &[String],
     take_over: bool,
+    hold: bool,
 ) -> Verdict {
-    preflight(deployment, file, Purpose::Bootstrap { take_over }).await?;
-    let (selected, work) = (
-        file.select(indices)?,
-        if take_over {
-            Work::TakeOver
-        } else {
-            Work::Rebuild
-        },
-    );
+    preflight(deployment, file, Purpose::Bootstrap { take_over, hold }).await?;
+    let work = if take_over {
+        Work::TakeOver
+    } else {
+        Work::Rebuild
+    };
+    perform(deployment, &file.select(indices)?, work, hold).await?;
+    if hold {
+        let indices = status::status(deployment, file, 0)
+            .await?
+            .indices
+            .into_iter();
+        let held = indices.filter(|index| index.state == status::State::Held);
+        held.filter_map(|index| index.reason).for_each(print);
+    }
+    Ok(true)
+}
+
+/// Has the work done, and tells what each index then holds.
+async fn perform(
+    deployment: &Arc<Deployment>,
+    selected: &[(Assignment, Vec<String>)],
+    work: Work,
+    hold: bool,
+) -> Verdict {
+    let stop = process::stop_on_signal()?;
     progress::shown_while(
         deployment,
-        bootstrap::perform(deployment, &selected, work, &process::stop_on_signal()?),
+        bootstrap::perform(deployment, selected, work, hold, &stop),
     )
     .await?;
     let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
-    for (assignment, indices) in &selected {
+    for (assignment, indices) in selected {
         let each = indices.iter().map(|index| {
             patiently(|| contents::contents(&cluster, assignment, index, LISTED_REJECTIONS))
         });
@@ -351,7 +385,7 @@ async fn run_verify(
             );
             progress::shown_while(
                 deployment,
-                bootstrap::perform(deployment, &selected, Work::Repair, &stop),
+                bootstrap::perform(deployment, &selected, Work::Repair, false, &stop),
             )
             .await?;
             remaining.extend(verify::verify(deployment, &assignment, &drifted).await?);

@@ -20,12 +20,20 @@ pub async fn perform(
     deployment: &Arc<Deployment>,
     selected: &[(Assignment, Vec<String>)],
     work: Work,
+    hold: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let cluster = patiently(|| Cluster::connect(&deployment.client)).await?;
     patiently(|| state::ensure(&cluster)).await?;
     let each = selected.iter().map(|(assignment, indices)| {
-        in_database(deployment, &cluster, assignment, indices, work, stop)
+        in_database(
+            deployment,
+            &cluster,
+            assignment,
+            indices,
+            (work, hold),
+            stop,
+        )
     });
     let failures: Vec<Problem> = try_join_all(each.collect::<Vec<_>>()).await?.concat();
     if failures.is_empty() {
@@ -40,7 +48,7 @@ async fn in_database(
     cluster: &Cluster,
     assignment: &Assignment,
     indices: &[String],
-    work: Work,
+    (work, hold): (Work, bool),
     stop: &CancellationToken,
 ) -> Result<Vec<Problem>, Error> {
     let slot = deployment.slot_name(&assignment.database);
@@ -53,7 +61,7 @@ async fn in_database(
                 token: format!("{token} {index}"),
                 index: index.clone(),
                 work,
-                hold: false,
+                hold,
                 definitions: assignment.definitions_of(index),
                 outcome: None,
             };

@@ -1,19 +1,22 @@
 //! Finds every problem at once, and changes nothing. `bootstrap`, `run` and a reload begin with it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
-use super::{SchemaFile, leftovers, privileges};
+use super::{SchemaFile, in_place, leftovers, privileges, rivals, slots};
 use crate::postgres::control::Control;
 use crate::postgres::leadership;
+use crate::postgres::planning::Planned;
 use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
-use crate::search::state::{Ask, Work};
+use crate::search::state::{Ask, Mailbox, Work};
 use crate::search::{Cluster, template};
-use crate::sync::session::course::{Course, Member, Orders};
+use crate::sync::lifecycle::{Action, Intent, Reason};
 use crate::sync::session::lead;
+use crate::sync::session::members::{self, Member};
 use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
 
@@ -23,9 +26,12 @@ pub enum Purpose {
     Report,
     Bootstrap {
         take_over: bool,
+        hold: bool,
     },
     /// A live index that the database has broken is only a warning, so that the others go on.
-    Follow,
+    Follow {
+        hold: bool,
+    },
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -43,7 +49,10 @@ pub struct Outlook {
     pub index: String,
     pub database: String,
     /// Why it would be loaded; absent if it would carry on.
-    pub load: Option<&'static str>,
+    pub load: Option<String>,
+    /// A finished rebuild waits for `promote`.
+    #[serde(rename = "held")]
+    pub is_held: bool,
     /// Searches of its name find an index already.
     #[serde(skip)]
     pub exists: bool,
@@ -167,113 +176,200 @@ pub async fn before_start(
     }
 }
 
+/// The examination of one database.
+struct Examination<'a> {
+    deployment: &'a Deployment,
+    assignment: &'a Assignment,
+    control: &'a Arc<Control>,
+    purpose: Purpose,
+    survey: Survey,
+}
+
 async fn examine(
     deployment: &Deployment,
     assignment: &Assignment,
-    control: &Control,
+    control: &Arc<Control>,
     cluster: Option<&Cluster>,
     purpose: Purpose,
     findings: &mut Findings,
 ) -> Result<(), Error> {
-    let survey = Survey::take(deployment, assignment, control, cluster).await?;
-    let mut problems = survey.facts.problems(&survey.publication.name);
-    for (at, planned) in survey
-        .plans
-        .iter()
-        .enumerate()
-        .take(assignment.entries.len())
-    {
-        let is_excused = purpose == Purpose::Follow && survey.is_live(assignment, at);
-        let excused = |problem: &Problem| Problem {
-            severity: problem.severity.min(Severity::Warning),
-            ..problem.clone()
-        };
-        problems.extend(planned.problems.iter().map(|problem| {
-            if is_excused {
-                excused(problem)
-            } else {
-                problem.clone()
-            }
-        }));
-        if let Some(plan) = &planned.plan {
+    let survey = match purpose {
+        Purpose::Report => Survey::take(deployment, assignment, control, cluster).await?,
+        _ => Survey::take_promptly(deployment, assignment, control, cluster).await?,
+    };
+    let examination = Examination {
+        deployment,
+        assignment,
+        control,
+        purpose,
+        survey,
+    };
+    findings.add(examination.of_entries(), false);
+    // A file that is refused anyway is checked again and again, and a program may be slow to start.
+    if !(findings.has_errors() && matches!(purpose, Purpose::Follow { .. })) {
+        findings.add(examination.of_programs().await, false);
+    }
+    if purpose == Purpose::Report {
+        findings.add(examination.of_neighbours(cluster).await?, false);
+    }
+    if let Some(cluster) = cluster {
+        examination.of_indices(cluster, findings).await?;
+    }
+    Ok(())
+}
+
+fn as_warning(problem: Problem) -> Problem {
+    Problem {
+        severity: problem.severity.min(Severity::Warning),
+        ..problem
+    }
+}
+
+impl Examination<'_> {
+    fn planned(&self) -> &[Planned] {
+        &self.survey.plans[..self.assignment.entries.len()]
+    }
+
+    fn of_entries(&self) -> Vec<Problem> {
+        let mut problems = self.survey.facts.problems(&self.survey.publication.name);
+        for (at, planned) in self.planned().iter().enumerate() {
+            let is_excused = planned.is_locked
+                || (matches!(self.purpose, Purpose::Follow { .. })
+                    && self.survey.is_live(self.assignment, at));
+            let found = planned.problems.iter().cloned();
+            problems.extend(found.map(|problem| {
+                if is_excused {
+                    as_warning(problem)
+                } else {
+                    problem
+                }
+            }));
+        }
+        problems
+    }
+
+    async fn of_programs(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for plan in self
+            .planned()
+            .iter()
+            .filter_map(|planned| planned.plan.as_ref())
+        {
             let place = plan.entry.place.key(if plan.entry.flow.is_empty() {
                 "plugins"
             } else {
                 "flow"
             });
-            problems.extend(
-                Processes::new(plan.flow.programs())
-                    .check()
-                    .await
-                    .into_iter()
-                    .map(|problem| problem.at(&place)),
-            );
+            let found = Processes::new(plan.flow.programs()).check().await;
+            problems.extend(found.into_iter().map(|problem| problem.at(&place)));
         }
+        problems
     }
-    if purpose == Purpose::Report {
-        problems.extend(leftovers::of_pgsync(control).await?);
-    }
-    findings.add(problems, false);
-    let Some(cluster) = cluster else {
-        return Ok(());
-    };
-    if purpose == Purpose::Report {
-        let slot = &survey.publication.name;
-        let holders = leadership::holders(control, &lead::locks(slot, cluster, assignment)).await?;
-        // No error, since the file may be meant for that process to reload, or to replace it.
-        let warning = |problem| Problem {
-            severity: Severity::Warning,
-            ..problem
-        };
-        findings.add(
-            lead::conflict(slot, assignment, &holders).map(warning),
-            false,
+
+    /// Of other tools and deployments in the database.
+    async fn of_neighbours(&self, cluster: Option<&Cluster>) -> Result<Vec<Problem>, Error> {
+        let (assignment, slot) = (self.assignment, &self.survey.publication.name);
+        let mut problems = leftovers::of_pgsync(self.control).await?;
+        problems.extend(
+            slots::problems(
+                self.control,
+                &self.survey.facts,
+                &assignment.database,
+                &self.deployment.settings.name,
+                slot,
+            )
+            .await?,
         );
+        if let Some(cluster) = cluster {
+            let holders =
+                leadership::holders(self.control, &lead::locks(slot, cluster, assignment)).await?;
+            // No error, since the file may be meant for that process to reload, or to replace it.
+            problems.extend(lead::conflict(slot, assignment, &holders).map(as_warning));
+        }
+        Ok(problems)
     }
-    let mut members = Vec::new();
-    for index in assignment.indices() {
-        let ask = Ask {
-            index: index.to_owned(),
+
+    async fn of_indices(&self, cluster: &Cluster, findings: &mut Findings) -> Result<(), Error> {
+        let (assignment, survey) = (self.assignment, &self.survey);
+        let takes_over = matches!(
+            self.purpose,
+            Purpose::Bootstrap {
+                take_over: true,
+                ..
+            }
+        );
+        if takes_over {
+            rivals::refuse(cluster, assignment, survey).await?;
+        }
+        let take_over = Ask {
             work: Work::TakeOver,
             ..Ask::default()
         };
-        let ask = (purpose == Purpose::Bootstrap { take_over: true }).then_some(&ask);
-        let course = Course::decide(
-            &survey,
-            assignment,
-            index,
-            &Orders {
-                deployment: &deployment.settings.name,
-                ask,
-                builds: true,
-            },
-        );
-        if assignment
-            .outlines_of(index)
-            .all(|outline| survey.plans[outline.entry].plan.is_some())
-        {
-            findings.add(course.trouble.clone(), false);
-            findings.indices.push(Outlook {
-                index: index.to_owned(),
-                database: assignment.database.clone(),
-                load: course.load_reason(),
-                exists: survey.standings[index]
-                    .indices
-                    .iter()
-                    .any(|found| found.is_searched_as(index)),
-            });
+        let intent = Intent {
+            ask: takes_over.then_some(&take_over),
+            ..Intent::default()
+        };
+        let mut all = Vec::new();
+        for index in assignment.indices() {
+            let decision = survey.decide(self.deployment, assignment, index, intent);
+            if assignment
+                .outlines_of(index)
+                .all(|outline| survey.plans[outline.entry].plan.is_some())
+            {
+                findings.add(decision.blocked.clone(), false);
+                findings.indices.push(Outlook {
+                    index: index.to_owned(),
+                    database: assignment.database.clone(),
+                    load: decision.load_reason().map(|reason| reason.to_string()),
+                    is_held: decision.held().is_some(),
+                    exists: survey.standings[index].searched(index).next().is_some(),
+                });
+            }
+            all.extend(members::members(survey, assignment, &decision, None));
         }
-        members.extend(course.members);
-    }
-    let objections = try_join_all(
-        members
+        let objections: Vec<_> = all
             .iter()
             .map(|member| objection(cluster, member))
-            .collect::<Vec<_>>(),
-    )
-    .await?;
-    findings.add(objections.into_iter().flatten(), false);
-    Ok(())
+            .collect();
+        findings.add(try_join_all(objections).await?.into_iter().flatten(), false);
+        for member in all
+            .iter()
+            .filter(|member| member.record.in_place.is_some() && !takes_over)
+        {
+            if !findings.has_errors() {
+                findings.add(self.of_edit_in_place(cluster, member).await?, false);
+            }
+        }
+        Ok(())
+    }
+
+    async fn of_edit_in_place(
+        &self,
+        cluster: &Cluster,
+        member: &Member,
+    ) -> Result<Option<Problem>, Error> {
+        let index = &member.plan.outputs()[member.output].output.index;
+        if matches!(self.purpose, Purpose::Bootstrap { hold: true, .. }) {
+            let problem = Problem::error(format!(
+                "{index:?} is written in place, since pg2search did not make it, so no rebuild can be held"
+            ));
+            return Ok(Some(problem.fix("add --take-over")));
+        }
+        if member.action != Action::Load(Reason::ChangedInPlace) {
+            return Ok(None);
+        }
+        let asks = Mailbox::new(&self.survey.publication.name, &self.survey.facts.origin)
+            .read(cluster)
+            .await?;
+        let definitions = self.assignment.definitions_of(index);
+        if asks.iter().any(|ask| {
+            ask.work == Work::Promote && ask.outcome.is_none() && ask.definitions == definitions
+        }) {
+            return Ok(None);
+        }
+        let holds = self.purpose == Purpose::Follow { hold: true };
+        in_place::objection(self.deployment, self.control, cluster, member, holds).await
+    }
 }
 
 /// What the engine has against an output.

@@ -109,7 +109,7 @@ async fn generations(
     assignment: &Assignment,
     index: &str,
 ) -> Result<Vec<String>, Error> {
-    let found = generation::find(cluster, index).await?;
+    let stored = assignment.stored(cluster, index).await?;
     let is_ours = |found: &generation::Index| {
         found.is_searched_as(index)
             && found
@@ -117,9 +117,9 @@ async fn generations(
                 .as_ref()
                 .is_some_and(|label| label.database == assignment.database)
     };
-    let in_place = (0..assignment.outlines_of(index).count())
-        .map(|ordinal| assignment.in_place_name(index, ordinal));
-    Ok(found
+    let in_place = assignment.in_place_names(index, &stored);
+    Ok(stored
+        .indices
         .into_iter()
         .filter(is_ours)
         .map(|found| found.name)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::plan::{Plan, key};
-use crate::postgres::catalog;
+use crate::postgres::planning;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::schema::Entry;
@@ -63,7 +63,7 @@ impl Preview {
         time_limit: Option<Duration>,
     ) -> Result<Preview, Error> {
         let control = deployment.control(&entry.database).await?;
-        let planned = catalog::resolve(&control, std::slice::from_ref(entry))
+        let planned = planning::resolve(&control, std::slice::from_ref(entry))
             .await?
             .plans
             .remove(0);

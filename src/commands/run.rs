@@ -7,26 +7,33 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use super::check::{self, Purpose};
+use super::status::{self, IndexStatus};
 use super::{SchemaFile, SchemaLocation};
 use crate::problem::{Problem, any_error};
 use crate::schema::Source;
+use crate::sync::monitor::Role;
 use crate::sync::session::survey::Assignment;
 use crate::sync::session::{Goal, Reloader, Supervisor};
 use crate::sync::{Deployment, Error};
 
 /// How long a start waits for servers that are themselves starting.
 const START_PATIENCE: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(3);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(600);
+/// Trying a refused file again takes at most one part in so many of the time.
+const RETRY_SHARE: u32 = 20;
 const WATCH_FILE: Duration = Duration::from_millis(500);
 const WATCH_URL: Duration = Duration::from_secs(15);
 
 pub async fn once(
     deployment: &Arc<Deployment>,
     file: &SchemaFile,
+    hold: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let catch_up = |assignment| {
@@ -36,6 +43,7 @@ pub async fn once(
             Goal::CatchUp,
             stop.clone(),
         )
+        .holding(hold)
         .run()
     };
     try_join_all(
@@ -44,13 +52,41 @@ pub async fn once(
             .map(catch_up)
             .collect::<Vec<_>>(),
     )
-    .await
-    .map(drop)
+    .await?;
+    if stop.is_cancelled() {
+        return Ok(());
+    }
+    // A running daemon may have done the work, and kept its troubles to itself.
+    let indices = status::status(deployment, file, 0)
+        .await?
+        .indices
+        .into_iter();
+    let troubled = indices.filter(|index| index.needs_attention);
+    let problem = |index: IndexStatus| {
+        Problem::error(format!(
+            "{:?} is not up to date: {}",
+            index.index,
+            index.reason.unwrap_or_default()
+        ))
+    };
+    match troubled.map(problem).collect::<Vec<_>>() {
+        problems if problems.is_empty() => Ok(()),
+        problems => Err(Error::Problems(problems)),
+    }
+}
+
+/// An edit that was refused for what the servers said, and so may fit after a migration.
+struct Refused {
+    file: SchemaFile,
+    why: String,
+    retry_at: Instant,
 }
 
 pub struct Daemon {
     deployment: Arc<Deployment>,
     location: SchemaLocation,
+    hold: bool,
+    refused: Option<Refused>,
     stop: CancellationToken,
     reloader: Reloader,
     reloads: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
@@ -63,12 +99,15 @@ impl Daemon {
     pub fn new(
         deployment: &Arc<Deployment>,
         location: &SchemaLocation,
+        hold: bool,
         stop: &CancellationToken,
     ) -> Daemon {
         let (sender, reloads) = mpsc::unbounded_channel();
         Daemon {
             deployment: deployment.clone(),
             location: location.clone(),
+            hold,
+            refused: None,
             stop: stop.clone(),
             reloader: Reloader(Some(sender)),
             reloads,
@@ -84,7 +123,12 @@ impl Daemon {
     /// Returns after the stop, or if the first start fails.
     pub async fn run(mut self, file: &SchemaFile) -> Result<(), Error> {
         let stop = self.stop.clone();
-        let checked = check::before_start(&self.deployment, file, Purpose::Follow, START_PATIENCE);
+        let checked = check::before_start(
+            &self.deployment,
+            file,
+            Purpose::Follow { hold: self.hold },
+            START_PATIENCE,
+        );
         let Some(warnings) = stop.run_until_cancelled(checked).await.transpose()? else {
             return Ok(());
         };
@@ -93,20 +137,19 @@ impl Daemon {
             .for_each(|problem| warn!("{}", file.describe(problem)));
         file.assignments()
             .into_iter()
-            .for_each(|assignment| self.start(assignment, false));
-        let mut must_retry = false;
+            .for_each(|assignment| self.start(assignment, false, false));
         while !stop.is_cancelled() {
-            let _asker = tokio::select! {
+            let retry_at = self.refused.as_ref().map(|refused| refused.retry_at);
+            let asker = tokio::select! {
                 () = stop.cancelled() => break,
                 Some(ended) = self.supervisors.join_next() => { ended??; continue }
                 asker = self.reloads.recv() => asker,
-                () = tokio::time::sleep(RETRY_PAUSE), if must_retry => None,
+                () = tokio::time::sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => None,
             };
-            must_retry = stop
-                .run_until_cancelled(self.reload())
+            let retried = self.refused.take().filter(|_| asker.is_none());
+            stop.run_until_cancelled(self.reload(retried))
                 .await
-                .transpose()?
-                .unwrap_or(false);
+                .transpose()?;
         }
         while let Some(ended) = self.supervisors.join_next().await {
             ended??;
@@ -114,7 +157,7 @@ impl Daemon {
         Ok(())
     }
 
-    fn start(&mut self, assignment: Assignment, has_started: bool) {
+    fn start(&mut self, assignment: Assignment, has_started: bool, was_standby: bool) {
         let (assignment, stop) = (Arc::new(assignment), self.stop.child_token());
         let supervisor = Supervisor::new(
             &self.deployment,
@@ -122,7 +165,8 @@ impl Daemon {
             Goal::Follow,
             stop.clone(),
         )
-        .with_reloader(self.reloader(), has_started);
+        .with_reloader(self.reloader(), has_started, was_standby)
+        .holding(self.hold);
         let database = assignment.database.clone();
         self.deployment.monitor.database(&database);
         self.running.insert(database.clone(), (assignment, stop));
@@ -130,44 +174,68 @@ impl Daemon {
             .spawn(async move { supervisor.run().await.map(|()| database) });
     }
 
-    /// Tells whether to try again, because a server could not be asked.
-    async fn reload(&mut self) -> Result<bool, Error> {
-        let refuse = |problems: Vec<String>| {
-            error!(
-                "the edited schema is not used, and the running definitions stay: {}",
-                problems.join(". ")
-            )
+    /// Reads the file, or takes the one that is `retried`, and applies it unless it has errors.
+    async fn reload(&mut self, retried: Option<Refused>) -> Result<(), Error> {
+        let refuse = |why: &str| {
+            error!("the edited schema is not used, and the running definitions stay: {why}")
         };
-        let file = match self.location.read().await {
-            Ok(source) => SchemaFile::parse(source),
-            Err(problem) => {
-                refuse(vec![problem.to_string()]);
-                return Ok(false);
-            }
+        let (file, told) = match retried {
+            Some(refused) => (refused.file, refused.why),
+            None => match self.location.read().await {
+                Ok(source) => (SchemaFile::parse(source), String::new()),
+                Err(problem) => {
+                    refuse(&problem.to_string());
+                    return Ok(());
+                }
+            },
         };
-        let wanted = file.assignments();
         let is_running = |one: &Assignment| {
             self.running
                 .get(&one.database)
                 .is_some_and(|(running, _)| running.asks_the_same_as(one))
         };
-        let changed: Vec<Assignment> = wanted
-            .iter()
-            .filter(|one| !is_running(one))
-            .cloned()
-            .collect();
-        let findings = check::check(&self.deployment, &file, &changed, Purpose::Follow).await;
-        if any_error(&findings.problems) {
-            refuse(
-                findings
-                    .problems
-                    .iter()
-                    .filter(|problem| Problem::is_error(problem))
-                    .map(|problem| file.describe(problem))
-                    .collect(),
-            );
-            return Ok(findings.is_transient);
+        let (began, mut changed) = (Instant::now(), file.assignments());
+        changed.retain(|one| !is_running(one));
+        let findings = check::check(
+            &self.deployment,
+            &file,
+            &changed,
+            Purpose::Follow { hold: self.hold },
+        )
+        .await;
+        if !findings.has_errors() {
+            return self.apply(&file, changed, &findings.problems).await;
         }
+        let errors = findings
+            .problems
+            .iter()
+            .filter(|problem| problem.is_error());
+        let why = errors
+            .map(|problem| file.describe(problem))
+            .collect::<Vec<_>>()
+            .join(". ");
+        if why != told {
+            refuse(&why);
+        }
+        let retry_at = Instant::now()
+            + RETRY_PAUSE
+                .max(began.elapsed() * RETRY_SHARE)
+                .min(LONGEST_RETRY_PAUSE);
+        self.refused = (!any_error(&file.problems)).then_some(Refused {
+            file,
+            why,
+            retry_at,
+        });
+        Ok(())
+    }
+
+    async fn apply(
+        &mut self,
+        file: &SchemaFile,
+        changed: Vec<Assignment>,
+        warnings: &[Problem],
+    ) -> Result<(), Error> {
+        let (wanted, before) = (file.assignments(), self.deployment.monitor.read());
         let is_kept = |database: &String| {
             wanted.iter().any(|one| one.database == *database)
                 && !changed.iter().any(|one| one.database == *database)
@@ -183,11 +251,10 @@ impl Daemon {
                 "read {} again; it defines the same indices",
                 file.source.name
             );
-            return Ok(false);
+            return Ok(());
         }
         info!("{} has changed", file.source.name);
-        findings
-            .problems
+        warnings
             .iter()
             .for_each(|problem| warn!("{}", file.describe(problem)));
         self.running
@@ -214,10 +281,13 @@ impl Daemon {
                 self.deployment.slot_name(database)
             );
         }
-        changed
-            .into_iter()
-            .for_each(|assignment| self.start(assignment, true));
-        Ok(false)
+        for assignment in changed {
+            let was_standby = before
+                .get(&assignment.database)
+                .is_some_and(|readings| readings.role == Role::Standby);
+            self.start(assignment, true, was_standby);
+        }
+        Ok(())
     }
 }
 

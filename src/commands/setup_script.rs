@@ -7,7 +7,7 @@ use crate::plan::catalog::{Catalog, Oid, Questions};
 use crate::plan::{Plan, publishing};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
-use crate::postgres::{catalog, setup};
+use crate::postgres::{planning, setup};
 use crate::problem::{Problem, any_error};
 use crate::schema::{Entry, Node, Output};
 use crate::sync::session::survey::Assignment;
@@ -47,7 +47,7 @@ async fn in_database(
     let slot = deployment.slot_name(&assignment.database);
     let facts = Facts::load(&control, &slot).await?;
     let publication = setup::publication(&control, &slot).await?;
-    let resolved = catalog::resolve(&control, &assignment.entries).await?;
+    let resolved = planning::resolve(&control, &assignment.entries).await?;
 
     let (mut catalog, mut problems) = (resolved.catalog, Vec::new());
     let plans = plan_joins(&assignment.entries, &mut catalog, &mut problems);

@@ -1,30 +1,23 @@
 //! How each index and slot stands, read from the two servers, so no daemon has to be running.
 
-use std::time::Duration;
-
 use futures_util::future::try_join_all;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::SchemaFile;
 use super::contents::{self, OddValues, Rejections};
+use super::slots;
+pub use super::slots::SlotStatus;
 use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::state::{self, Record};
+use crate::sync::lifecycle::{Intent, hold};
 use crate::sync::session::HEARTBEAT;
-use crate::sync::session::course::{Course, Orders};
 use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
 
-/// An index whose table is locked for longer is shown as blocked.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
-
-/// Ours by default name or by this deployment's, or named like a publication that we made.
-const SLOTS: &str = "SELECT json_build_object('name', slot_name, 'database', database, 'active', active, 'lost', wal_status IS NOT DISTINCT FROM 'lost', \
-        'retained_bytes', coalesce(greatest(pg_current_wal_flush_lsn() - restart_lsn, 0), 0)::int8)::text \
-    FROM pg_replication_slots WHERE plugin = 'pgoutput' AND NOT pg_is_in_recovery() AND (starts_with(slot_name, 'pg2search_') OR starts_with(slot_name, $1::text || '_') \
-        OR slot_name IN (SELECT pubname FROM pg_publication WHERE starts_with(obj_description(oid, 'pg_publication'), '{\"pg2search\"'))) \
-    ORDER BY slot_name";
+/// What a daemon has recorded as its trouble counts for this long after its last sign of life.
+const TROUBLE_SECONDS: f64 = 30.0;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Status {
@@ -39,8 +32,10 @@ pub struct IndexStatus {
     pub index: String,
     pub database: String,
     pub state: State,
-    /// Why it is blocked, or has to be loaded.
+    /// Why it is blocked or held, or has to be loaded.
     pub reason: Option<String>,
+    /// It is blocked, or held unasked.
+    pub needs_attention: bool,
     pub documents: u64,
     pub lag_seconds: Option<f64>,
     pub lag_bytes: Option<u64>,
@@ -58,6 +53,8 @@ pub enum State {
     Loading,
     /// It is being loaded beside a generation that is searched meanwhile.
     Rebuilding,
+    /// A finished rebuild waits beside it for `promote`.
+    Held,
     /// No daemon is running; the next one carries on.
     Stopped,
     /// The next start, or reload, rebuilds it.
@@ -73,13 +70,11 @@ pub struct LoadStatus {
     pub total: u64,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlotStatus {
-    pub name: String,
-    pub database: String,
-    pub active: bool,
-    pub lost: bool,
-    pub retained_bytes: u64,
+impl Status {
+    /// Whether it saw everything, and no index waits for a person unasked.
+    pub fn is_well(&self) -> bool {
+        self.problems.is_empty() && self.indices.iter().all(|index| !index.needs_attention)
+    }
 }
 
 /// Lists up to `examples` rejected documents for each index.
@@ -117,9 +112,8 @@ async fn add_database(
     examples: usize,
     status: &mut Status,
 ) -> Result<(), Error> {
-    let mut control = Control::connect(&deployment.server, &assignment.database).await?;
-    control.lock_patience = Some(LOCK_PATIENCE);
-    let slots: Vec<SlotStatus> = control.objects(SLOTS, &[&deployment.settings.name]).await?;
+    let control = Control::connect(&deployment.server, &assignment.database).await?;
+    let slots = slots::all(&control, &deployment.settings.name).await?;
     let new: Vec<SlotStatus> = slots
         .into_iter()
         .filter(|slot| !status.slots.iter().any(|known| known.name == slot.name))
@@ -128,7 +122,7 @@ async fn add_database(
     let Some(cluster) = cluster else {
         return Ok(());
     };
-    let survey = Survey::take(deployment, assignment, &control, Some(cluster)).await?;
+    let survey = Survey::take_promptly(deployment, assignment, &control, Some(cluster)).await?;
     let each = assignment
         .indices()
         .into_iter()
@@ -147,22 +141,30 @@ async fn of_index(
     index: &str,
     examples: usize,
 ) -> Result<IndexStatus, Error> {
-    let course = Course::decide(
-        survey,
-        assignment,
-        index,
-        &Orders {
-            deployment: &deployment.settings.name,
-            ask: None,
-            builds: true,
-        },
-    );
+    let decision = survey.decide(deployment, assignment, index, Intent::default());
     let standing = &survey.standings[index];
+    let in_place = assignment.in_place_names(index, standing);
+    let is_followed = |(name, record): &(&String, &Record)| {
+        record.origin.is_same_database(&survey.facts.origin)
+            && (record.in_place.is_none() || in_place.contains(name))
+    };
     let records: Vec<&Record> = standing
         .records
-        .values()
-        .filter(|record| record.origin.is_same_database(&survey.facts.origin))
+        .iter()
+        .filter(is_followed)
+        .map(|(_, record)| record)
         .collect();
+    let now = state::now();
+    let recent = records
+        .iter()
+        .filter(|record| now - record.saved_at < TROUBLE_SECONDS);
+    let recorded = recent.filter_map(|record| record.trouble.clone()).next();
+    let blocked = decision
+        .blocked
+        .as_ref()
+        .map(Problem::to_string)
+        .or(recorded);
+    let held = decision.held().map(|held| hold::problem(index, held));
     let is_read = survey
         .facts
         .slot
@@ -174,12 +176,13 @@ async fn of_index(
         .any(|found| found.is_searched_as(index));
     let load = state::load_progress(records.iter().copied());
     let state = match (is_read, load.is_some()) {
-        _ if course.trouble.is_some() => State::Blocked,
+        _ if blocked.is_some() => State::Blocked,
+        _ if held.is_some() => State::Held,
         (true, true) if is_searched => State::Rebuilding,
         (true, true) => State::Loading,
         (false, true) => State::Stopped,
         _ if !is_searched => State::Missing,
-        _ if course.load_reason().is_some() => State::Outdated,
+        _ if decision.load_reason().is_some() => State::Outdated,
         (false, false) => State::Stopped,
         (true, false) if records.iter().any(|record| record.needs_reconcile) => State::Reconciling,
         (true, false) => State::Live,
@@ -188,7 +191,6 @@ async fn of_index(
         .iter()
         .map(|record| survey.facts.position.0.saturating_sub(record.position.0))
         .max();
-    let now = state::now();
     // A record that is kept fresh has the daemon's own measure; any other is at most its age behind.
     let lag = |record: &&Record| match now - record.saved_at {
         _ if lag_bytes == Some(0) => 0.0,
@@ -196,18 +198,17 @@ async fn of_index(
         age => record.lag_seconds + age.max(0.0),
     };
     let contents = contents::contents(cluster, assignment, index, examples).await?;
-    let load_reason = course
+    let load_reason = decision
         .load_reason()
         .filter(|_| matches!(state, State::Outdated | State::Stopped));
     Ok(IndexStatus {
         index: index.to_owned(),
         database: assignment.database.clone(),
         state,
-        reason: course
-            .trouble
-            .as_ref()
-            .map(Problem::to_string)
-            .or(load_reason.map(str::to_owned)),
+        needs_attention: blocked.is_some() || held.as_ref().is_some_and(Problem::is_error),
+        reason: blocked
+            .or(held.map(|held| held.to_string()))
+            .or(load_reason.map(|reason| reason.to_string())),
         documents: contents.documents,
         lag_seconds: records
             .iter()

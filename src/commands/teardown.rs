@@ -5,7 +5,7 @@ use tracing::warn;
 use crate::plan::catalog::{Identity, Relation};
 use crate::plan::publishing::{self, Change, FormerIdentity, Publication};
 use crate::postgres::control::Control;
-use crate::postgres::facts::Facts;
+use crate::postgres::facts::{Facts, Origin};
 use crate::postgres::leadership::{self, Lock};
 use crate::postgres::{catalog, setup};
 use crate::problem::Problem;
@@ -44,8 +44,7 @@ pub async fn teardown(
         done.extend(remove_publication(&control, &publication).await?);
     }
     if let Some(assignment) = assignment
-        && let Err(error) =
-            tidy_engine(deployment, assignment, &Mailbox::new(&name, &facts.origin)).await
+        && let Err(error) = tidy_engine(deployment, assignment, &facts.origin).await
     {
         warn!("unfinished loads and write aliases are left in the search engine: {error}");
     }
@@ -158,29 +157,35 @@ async fn undoing(
 async fn tidy_engine(
     deployment: &Deployment,
     assignment: &Assignment,
-    mailbox: &Mailbox,
+    origin: &Origin,
 ) -> Result<(), Error> {
+    let mailbox = &Mailbox::new(&deployment.slot_name(&assignment.database), origin);
     let cluster = Cluster::connect(&deployment.client).await?;
     for index in assignment.indices() {
-        for found in generation::find(&cluster, index).await? {
+        let stored = assignment.stored(&cluster, index).await?;
+        let is_from_here = |name: &str| {
+            stored
+                .records
+                .get(name)
+                .is_none_or(|record| record.origin.is_same_database(origin))
+        };
+        for found in &stored.indices {
             let is_ours = found.label.as_ref().map(|label| {
                 label.database == assignment.database
                     && label.deployment == deployment.settings.name
+                    && is_from_here(&found.name)
             });
             if is_ours == Some(true) && !found.is_searched_as(index) {
                 state::drop_generation(&cluster, &found.name).await?;
             } else if is_ours != Some(false) {
-                let aliases = found
+                let own = found
                     .aliases
                     .keys()
-                    .filter(|alias| generation::is_write_alias(alias));
-                generation::change_aliases(
-                    &cluster,
-                    &aliases
-                        .map(|alias| generation::remove(&found.name, alias))
-                        .collect::<Vec<_>>(),
-                )
-                .await?;
+                    .filter(|alias| generation::writer_of(alias).is_some_and(is_from_here));
+                let actions: Vec<_> = own
+                    .map(|alias| generation::remove(&found.name, alias))
+                    .collect();
+                generation::change_aliases(&cluster, &actions).await?;
             }
         }
     }

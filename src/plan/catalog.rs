@@ -20,6 +20,8 @@ pub struct Catalog {
     /// The result types of statements that the planner asked about, or the server's objection.
     pub statements: BTreeMap<String, Result<Vec<Oid>, Refusal>>,
     pub functions: BTreeMap<String, Vec<Function>>,
+    /// What each statement starts with, where relations go by former names.
+    pub preamble: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +49,9 @@ pub struct Relation {
     pub oid: Oid,
     pub schema: String,
     pub name: String,
+    /// Its name for SQL, if `name` is only an alias that [`Catalog::preamble`] defines.
+    #[serde(skip)]
+    pub real_name: Option<String>,
     pub kind: RelationKind,
     pub columns: Vec<Column>,
     pub foreign_keys: Vec<ForeignKey>,
@@ -244,12 +249,21 @@ impl Catalog {
 }
 
 impl Relation {
+    /// Its name in a query.
     pub fn sql(&self) -> String {
+        if self.real_name.is_some() {
+            return escape_identifier(&self.name);
+        }
         format!(
             "{}.{}",
             escape_identifier(&self.schema),
             escape_identifier(&self.name)
         )
+    }
+
+    /// Its name in any other statement.
+    pub fn real_sql(&self) -> String {
+        self.real_name.clone().unwrap_or_else(|| self.sql())
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {

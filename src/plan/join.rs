@@ -203,7 +203,7 @@ pub fn advise_index(
     };
     let fix = format!(
         "CREATE INDEX{concurrently} ON {}{method} ({});",
-        relation.sql(),
+        relation.real_sql(),
         names.join(", ")
     );
     if !context

@@ -13,6 +13,7 @@ mod json_path;
 pub mod key;
 mod node;
 pub mod publishing;
+pub mod renames;
 pub mod secrets;
 pub mod sql;
 mod tokens;
@@ -24,9 +25,9 @@ mod view;
 use std::collections::BTreeSet;
 
 use crate::problem::{Place, Problem, any_error};
-use crate::schema::Entry;
-use crate::transform::{Flow, FlowOutput, Steps};
-use catalog::{Catalog, Oid, Questions, RelationKind};
+use crate::schema::{self, Entry};
+use crate::transform::{Field, Flow, FlowOutput, Kind, Steps};
+use catalog::{Catalog, Oid, Questions, Relation, RelationKind};
 use context::Context;
 pub use fingerprint::{definition_hash, hash};
 use key::Form;
@@ -60,6 +61,14 @@ pub struct Plan {
     /// By output: changes when the index has to be built anew.
     pub fingerprints: Vec<String>,
     pub estimated_rows: u64,
+    /// What the entry's names stand for, by which a later rename is recognised.
+    pub bindings: Vec<renames::Binding>,
+    /// The names of the root's key columns.
+    pub key_columns: Vec<String>,
+    /// Tells whether a partition that the plan does not know may have rows; absent without partitions.
+    pub unknown_partitions: Option<String>,
+    /// It builds no document, and serves only to delete those whose root row has gone.
+    pub only_deletes: bool,
 }
 
 pub struct Node {
@@ -173,7 +182,7 @@ impl Plan {
             .filter(|relation| relation.kind == RelationKind::Materialized)
             .map(|view| Materialized {
                 oid: view.oid,
-                name: view.sql(),
+                name: view.real_sql(),
                 concurrently: view.populated
                     && view
                         .indexes
@@ -198,7 +207,7 @@ impl Plan {
             locks: read
                 .iter()
                 .filter(|relation| relation.kind != RelationKind::Materialized)
-                .map(|relation| relation.sql())
+                .map(|relation| relation.real_sql())
                 .collect(),
             materialized: materialized.collect(),
             reads_clock: underlying
@@ -206,7 +215,24 @@ impl Plan {
                 .any(|relation| view::reads_clock(relation)),
             flow,
             estimated_rows: catalog.estimated_rows(root.relation),
+            bindings: renames::bindings(entry, catalog),
+            key_columns: (root.relation.primary_key())
+                .map_or(&entry.nodes.primary_key, |key| &key.columns)
+                .clone(),
+            unknown_partitions: unknown_partitions(catalog, &underlying),
+            only_deletes: false,
         })
+    }
+
+    /// Turns the plan of [`root_alone`] into one that deletes the documents of `entry`.
+    pub fn into_deleting(self, entry: &Entry) -> Plan {
+        let flow = flow_alone(entry);
+        Plan {
+            fingerprints: vec![String::new(); flow.outputs().len()],
+            flow,
+            only_deletes: true,
+            ..self
+        }
     }
 
     pub fn outputs(&self) -> &[FlowOutput] {
@@ -247,8 +273,61 @@ impl Plan {
     }
 }
 
+fn unknown_partitions(catalog: &Catalog, relations: &[&Relation]) -> Option<String> {
+    let members = relations
+        .iter()
+        .flat_map(|relation| catalog.family(relation));
+    let parents: Vec<&Relation> = members
+        .filter(|member| member.kind == RelationKind::Partitioned || !member.children.is_empty())
+        .collect();
+    let list = |oids: Vec<Oid>| {
+        oids.iter()
+            .map(Oid::to_string)
+            .collect::<Vec<_>>()
+            .join(",")
+    };
+    (!parents.is_empty()).then(|| {
+        format!(
+            "EXISTS (SELECT FROM pg_inherits WHERE inhparent = ANY ('{{{}}}') AND NOT inhdetachpending \
+             AND CASE WHEN inhrelid <> ALL ('{{{}}}') THEN pg_relation_filenode(inhrelid) IS NULL OR pg_relation_size(inhrelid) > 0 END)",
+            list(parents.iter().map(|parent| parent.oid).collect()),
+            list(parents.iter().flat_map(|parent| parent.children.clone()).collect()),
+        )
+    })
+}
+
+/// An entry's flow as far as it is known without a catalog: its outputs and programs.
+pub fn flow_alone(entry: &Entry) -> Flow {
+    Flow::compile(entry, Field::new("", Kind::Unknown), &[], &mut Vec::new())
+}
+
+/// An entry that needs nothing but the root's key and, if it is `filtered`, its `where`.
+pub fn root_alone(entry: &Entry, filtered: bool) -> Entry {
+    let root = &entry.nodes;
+    let constant = schema::Column::Calculated {
+        name: "present".to_owned(),
+        sql: "true".to_owned(),
+    };
+    Entry {
+        nodes: schema::Node {
+            place: root.place.clone(),
+            table: root.table.clone(),
+            schema: root.schema.clone(),
+            primary_key: root.primary_key.clone(),
+            base_tables: root.base_tables.clone(),
+            filter: root.filter.clone().filter(|_| filtered),
+            columns: vec![constant],
+            ..schema::Node::default()
+        },
+        output: schema::Output::default(),
+        plugins: Vec::new(),
+        flow: Vec::new(),
+        ..entry.clone()
+    }
+}
+
 /// The schema and name of every relation that a node or its children name.
-pub fn relations_named(node: &crate::schema::Node) -> Vec<(String, String)> {
+pub fn relations_named(node: &schema::Node) -> Vec<(String, String)> {
     let links = node
         .relationship
         .iter()

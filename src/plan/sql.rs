@@ -264,6 +264,11 @@ impl Lookup {
     }
 }
 
+/// A version of a query that reads no row, but fails for its names, types or privileges.
+pub fn for_no_rows(sql: &str) -> String {
+    format!("SELECT * FROM {} probe LIMIT 0", enclosed(sql))
+}
+
 /// The user's SQL in parentheses; the line break ends any comment that it finishes with.
 pub fn enclosed(sql: &str) -> String {
     format!("({sql}\n)")

@@ -36,6 +36,10 @@ impl Session {
         })
     }
 
+    pub fn forget_statements(&self) {
+        self.statements.lock().unwrap().clear();
+    }
+
     pub async fn prepare(&self, sql: &str) -> Result<Statement, tokio_postgres::Error> {
         let known = self.statements.lock().unwrap().get(sql).cloned();
         if let Some(statement) = known {
@@ -52,8 +56,6 @@ impl Session {
 
 pub struct Control {
     session: Session,
-    /// How long planning waits for a table that someone has locked; absent for as long as it takes.
-    pub lock_patience: Option<Duration>,
 }
 
 impl Control {
@@ -61,7 +63,6 @@ impl Control {
         let connection = server.connect(database).await?;
         Ok(Control {
             session: Session::new(connection, "SET lock_timeout = '200ms'").await?,
-            lock_patience: None,
         })
     }
 

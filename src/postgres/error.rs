@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{ErrorPosition, SqlState};
 
 use crate::problem::Problem;
 use crate::tls::{self, TlsSettingNames};
@@ -21,6 +21,7 @@ struct Inner {
     fix: Option<String>,
     code: Option<SqlState>,
     transient: bool,
+    is_in_function: bool,
 }
 
 impl Error {
@@ -70,6 +71,7 @@ impl Error {
             fix: None,
             code,
             transient,
+            is_in_function: false,
         }))
     }
 
@@ -83,6 +85,35 @@ impl Error {
     pub fn during(mut self, what: impl fmt::Display) -> Error {
         self.0.message = format!("{what}: {}", self.0.message);
         self
+    }
+
+    /// For a log: the server's words about a statement that read rows may quote them.
+    pub fn without_values(self) -> Error {
+        let is_harmless = |code: &&SqlState| {
+            self.is_transient()
+                || [
+                    SqlState::INSUFFICIENT_PRIVILEGE,
+                    SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+                ]
+                .contains(code)
+        };
+        let Some(code) = self.code().filter(|code| !is_harmless(code)) else {
+            return self;
+        };
+        tracing::debug!("{self}");
+        let message = format!(
+            "PostgreSQL fails with SQLSTATE {} (-v shows its message, which may quote a row)",
+            code.code()
+        );
+        Error::new(message, Some(code.clone()), false)
+    }
+
+    /// Whether a function's own SQL names something that is not there, which no row is to blame for.
+    pub fn is_of_broken_function(&self) -> bool {
+        self.0.is_in_function
+            && self
+                .code()
+                .is_some_and(|code| code.code().starts_with("42"))
     }
 
     /// Two failed ways to one end, which waiting can mend if it can mend either.
@@ -169,7 +200,10 @@ impl From<io::Error> for Error {
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Error {
         if let Some(db) = error.as_db_error() {
-            return Error::reported(db.code().clone(), db.message(), db.detail(), db.hint());
+            let mut error =
+                Error::reported(db.code().clone(), db.message(), db.detail(), db.hint());
+            error.0.is_in_function = matches!(db.position(), Some(ErrorPosition::Internal { .. }));
+            return error;
         }
         if error.is_closed() {
             return Error::closed();

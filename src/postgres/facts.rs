@@ -4,6 +4,7 @@ use postgres_protocol::escape::escape_identifier;
 use serde::{Deserialize, Serialize};
 
 use super::control::Control;
+use super::encoding::Encoding;
 use super::{Error, Lsn};
 use crate::plan::hash;
 use crate::problem::Problem;
@@ -15,6 +16,9 @@ const LONGEST_NAME: usize = 63;
 pub struct Facts {
     pub version: u32,
     pub role: String,
+    pub encoding: Encoding,
+    /// Whether `max_slot_wal_keep_size` is set.
+    pub bounds_wal: bool,
     may_replicate: bool,
     wal_level: String,
     in_recovery: bool,

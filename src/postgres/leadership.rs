@@ -81,6 +81,13 @@ pub async fn holders(control: &Control, locks: &[Lock]) -> Result<Vec<Option<i32
         .collect())
 }
 
+/// How many locks of this kind a backend holds.
+pub async fn count_held(control: &Control, pid: Option<i32>) -> Result<usize, Error> {
+    let sql =
+        "SELECT count(*)::text FROM pg_locks WHERE locktype = 'advisory' AND granted AND pid = $1";
+    control.object(sql, &[&pid]).await
+}
+
 /// Ends a backend of our own that the server still believes in, as after a half-open socket.
 pub async fn end_own_backend(control: &Control, pid: i32) -> Result<(), Error> {
     control

@@ -45,7 +45,8 @@ pub enum Message<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RelationColumn {
-    pub name: String,
+    /// In the database's encoding.
+    pub name: Vec<u8>,
     pub in_identity: bool,
     pub type_oid: u32,
 }
@@ -65,7 +66,8 @@ pub enum Cell<'a> {
     Null,
     /// A TOASTed value that the update left alone.
     Unchanged,
-    Text(&'a str),
+    /// In the database's encoding.
+    Text(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -153,12 +155,11 @@ impl<'a> Reader<'a> {
         time.ok_or(Malformed("has an impossible time"))
     }
 
-    fn text(&mut self, length: usize) -> Result<&'a str, Malformed> {
-        let bytes = self.0.split_off(..length).ok_or(CUT_SHORT)?;
-        str::from_utf8(bytes).map_err(|_| Malformed("has text that is not UTF-8"))
+    fn text(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..length).ok_or(CUT_SHORT)
     }
 
-    fn name(&mut self) -> Result<&'a str, Malformed> {
+    fn name(&mut self) -> Result<&'a [u8], Malformed> {
         let name = self.text(memchr::memchr(0, self.0).ok_or(CUT_SHORT)?)?;
         self.byte().map(|_terminator| name)
     }
@@ -244,7 +245,7 @@ mod tests {
         assert_eq!(parse(BEGIN), Ok(begin));
         let columns = [("id", true, 23), ("at", false, 25)].map(|(name, in_identity, type_oid)| {
             RelationColumn {
-                name: name.to_owned(),
+                name: name.into(),
                 in_identity,
                 type_oid,
             }
@@ -258,9 +259,9 @@ mod tests {
         );
         let old = Some(Old {
             full: true,
-            tuple: vec![Cell::Text("é"), Cell::Null],
+            tuple: vec![Cell::Text("é".as_bytes()), Cell::Null],
         });
-        let new = vec![Cell::Unchanged, Cell::Text("")];
+        let new = vec![Cell::Unchanged, Cell::Text(b"")];
         assert_eq!(parse(UPDATE), Ok(Message::Update { oid: 9, old, new }));
     }
 

@@ -3,30 +3,27 @@
 //! A batch locks its tables before it takes its snapshot, because an older snapshot sees a
 //! rewritten table as empty. It never waits for those locks, so it cannot deadlock a migration.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all, try_join_all};
+use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::{FutureExt, TryStreamExt};
-use tokio::sync::Semaphore;
 use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::array::ArrayText;
 use super::control::{Control, Session, promptly};
+use super::pool::Pool;
 use super::waits::{Holders, Wait};
 use super::{Error, Lsn, Server, visibility};
 use crate::document::{Budget, OverBudget, Rows, Table, Values, Wanted};
 use crate::plan::catalog::Oid;
 use crate::plan::key::SEPARATOR;
-use crate::plan::sql::Lookup;
+use crate::plan::sql::{Lookup, for_no_rows};
 use crate::plan::{KeyCell, Node, Plan};
 
-/// A generic plan cannot hash its array, and our rows are mostly cached and read by index.
-const SESSION: &str = "SET default_transaction_read_only = on; SET plan_cache_mode = force_custom_plan; \
-    SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1";
 const POSITION: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
 const FIRST_PATIENCE_SECONDS: u64 = 30;
 
@@ -36,7 +33,7 @@ pub enum ReadError {
     /// Some row or value of the batch makes the statement fail.
     Data(Error),
     /// The statement no longer fits the catalog.
-    Outdated(String),
+    Outdated(Error),
     Postgres(Error),
 }
 
@@ -48,13 +45,18 @@ impl From<OverBudget> for ReadError {
 
 impl From<Error> for ReadError {
     fn from(error: Error) -> ReadError {
-        match error.code().map(|code| &code.code()[..2]) {
+        let Some(code) = error.code().filter(|_| !error.is_transient()) else {
+            return ReadError::Postgres(error);
+        };
+        match code.code().get(..2).unwrap_or_default() {
             // Data, cardinality, constraints of domains, limits, and what functions raise.
-            Some("22" | "21" | "23" | "54" | "P0" | "2F" | "38" | "39") => ReadError::Data(error),
+            "22" | "21" | "23" | "54" | "P0" | "2F" | "38" | "39" => ReadError::Data(error),
             // What PostGIS raises; unlike other XX codes it does not mean corruption.
-            Some("XX") if error.code() == Some(&SqlState::INTERNAL_ERROR) => ReadError::Data(error),
-            Some("42" | "0A" | "3F") => ReadError::Outdated(error.to_string()),
-            _ => ReadError::Postgres(error),
+            "XX" if *code == SqlState::INTERNAL_ERROR => ReadError::Data(error),
+            "25" if *code == SqlState::IN_FAILED_SQL_TRANSACTION => ReadError::Postgres(error),
+            "57" | "58" | "72" | "F0" | "XX" => ReadError::Postgres(error),
+            // A row can raise any of the rest too; see `Snapshot::is_checked`.
+            _ => ReadError::Outdated(error),
         }
     }
 }
@@ -74,14 +76,19 @@ pub enum Page<'a> {
 }
 
 pub struct Reader {
-    server: Server,
-    database: String,
+    pool: Pool,
     control: Arc<Control>,
-    idle: Mutex<Vec<Session>>,
-    connections: Semaphore,
     /// Doubles whenever a read outlasts it, so a dead connection is noticed and a slow read ends.
     patience_seconds: AtomicU64,
-    time_limit: Option<Duration>,
+    guards_partitions: bool,
+}
+
+/// A connection within one of our transactions.
+struct Snapshot {
+    session: Session,
+    /// Each statement is first run for no rows. Our locks keep the catalog still, so if only the
+    /// real run fails, a row is at fault, whatever the error.
+    is_checked: bool,
 }
 
 impl Reader {
@@ -93,31 +100,35 @@ impl Reader {
         connections: usize,
     ) -> Reader {
         Reader {
-            server: server.clone(),
-            database: database.to_owned(),
+            pool: Pool::new(server, database, connections),
             control,
-            idle: Mutex::default(),
-            connections: Semaphore::new(connections),
             patience_seconds: AtomicU64::new(FIRST_PATIENCE_SECONDS),
-            time_limit: None,
+            guards_partitions: false,
         }
     }
 
     /// Makes the server cancel any statement that takes longer.
-    pub fn with_time_limit(self, limit: Duration) -> Reader {
+    pub fn with_time_limit(mut self, limit: Duration) -> Reader {
+        self.pool.time_limit = Some(limit);
+        self
+    }
+
+    /// Refuses to read the rows of a partition that the plan does not know. It could be dropped
+    /// before anything else notices it, and its rows would stay in the index.
+    pub fn guarding_partitions(self) -> Reader {
         Reader {
-            time_limit: Some(limit),
+            guards_partitions: true,
             ..self
         }
     }
 
-    /// Opens connections before they are needed. A read reports what is wrong with connecting.
     pub async fn connect_ahead(&self, connections: usize) {
-        let sessions = join_all((0..connections).map(|_| self.session())).await;
-        self.idle
-            .lock()
-            .unwrap()
-            .extend(sessions.into_iter().flatten());
+        self.pool.connect_ahead(connections).await;
+    }
+
+    /// Makes room under a connection limit.
+    pub fn close_idle(&self) {
+        self.pool.close_idle();
     }
 
     /// The root rows with these keys and everything below them, and the position of the WAL then.
@@ -127,11 +138,11 @@ impl Reader {
         keys: &Values,
         limit: usize,
     ) -> Result<(Rows, Budget, Lsn), ReadError> {
-        let read = self.in_snapshot(plan, |session| {
+        let read = self.in_snapshot(plan, |snapshot| {
             Box::pin(async move {
                 let budget = Budget::new(limit);
                 Ok((
-                    read_node(&session, &plan.root, keys, &budget).await?,
+                    read_node(&snapshot, &plan.root, keys, &budget).await?,
                     budget,
                 ))
             })
@@ -205,10 +216,10 @@ impl Reader {
         sql: &str,
         parameters: &[ArrayText],
     ) -> Result<(Table, Lsn), ReadError> {
-        self.in_snapshot(plan, |session| {
+        self.in_snapshot(plan, |snapshot| {
             Box::pin(async move {
                 fetch(
-                    &session,
+                    &snapshot,
                     sql,
                     parameters,
                     None,
@@ -224,8 +235,7 @@ impl Reader {
     pub async fn await_visible(&self, xids: &[u32], position: Lsn) -> Result<(), Error> {
         let mut wait = Wait::default();
         loop {
-            let permit = self.connections.acquire().await;
-            let session = self.session().await?;
+            let (session, permit) = self.pool.take().await?;
             let row = promptly(async {
                 session
                     .connection
@@ -233,7 +243,7 @@ impl Reader {
                     .await
             })
             .await?;
-            self.idle.lock().unwrap().push(session);
+            self.pool.put_back(session);
             drop(permit);
             match visibility::check(row.get(0), row.get(1), xids, position)? {
                 visibility::Seen::All => return Ok(()),
@@ -254,44 +264,41 @@ impl Reader {
         }
     }
 
-    async fn session(&self) -> Result<Session, Error> {
-        let idle = self.idle.lock().unwrap().pop();
-        match idle {
-            Some(session) if !session.connection.is_closed() => Ok(session),
-            _ => {
-                let limit = self.time_limit.unwrap_or_default().as_millis();
-                Session::new(
-                    self.server.connect_reader(&self.database).await?,
-                    &format!("{SESSION}; SET statement_timeout = {limit}"),
-                )
-                .await
-            }
-        }
+    /// What starts a transaction, and selects its position and whether it sees unknown partitions.
+    fn begin(&self, plan: &Plan) -> String {
+        let lock = match &plan.locks[..] {
+            [] => String::new(),
+            tables => format!("LOCK {} IN ACCESS SHARE MODE NOWAIT;", tables.join(", ")),
+        };
+        let guard = plan
+            .unknown_partitions
+            .as_deref()
+            .filter(|_| self.guards_partitions);
+        format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock} {POSITION}, {}",
+            guard.unwrap_or("false")
+        )
     }
 
     async fn in_snapshot<'a, T>(
         &self,
         plan: &Plan,
-        read: impl Fn(Arc<Session>) -> BoxFuture<'a, Result<T, ReadError>>,
+        read: impl Fn(Arc<Snapshot>) -> BoxFuture<'a, Result<T, ReadError>>,
     ) -> Result<(T, Lsn), ReadError> {
-        let lock = if plan.locks.is_empty() {
-            String::new()
-        } else {
-            format!(
-                "LOCK {} IN ACCESS SHARE MODE NOWAIT;",
-                plan.locks.join(", ")
-            )
-        };
-        let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock} {POSITION}");
-        let mut wait = Wait::default();
+        let (begin, mut wait, mut is_checked) = (self.begin(plan), Wait::default(), false);
         loop {
-            let permit = self.connections.acquire().await;
-            let session = Arc::new(self.session().await?);
+            let (session, permit) = self.pool.take().await.map_err(ReadError::Postgres)?;
+            if is_checked {
+                session.forget_statements();
+            }
+            let snapshot = Arc::new(Snapshot {
+                session,
+                is_checked,
+            });
+            let connection = &snapshot.session.connection;
             // Both are sent at once; the server runs them in order.
-            let both = futures_util::future::join(
-                session.connection.simple_query(&begin),
-                read(session.clone()),
-            );
+            let both =
+                futures_util::future::join(connection.simple_query(&begin), read(snapshot.clone()));
             let patience = self.patience_seconds.load(Ordering::Relaxed);
             let Ok((begun, result)) =
                 tokio::time::timeout(Duration::from_secs(patience), both).await
@@ -301,19 +308,21 @@ impl Reader {
                 );
                 self.patience_seconds
                     .fetch_max(patience * 2, Ordering::Relaxed);
-                session.connection.cancel().await;
+                connection.cancel().await;
                 continue;
             };
             // Polling once sends it, and nothing depends on its answer.
-            let _ = session.connection.batch_execute("ROLLBACK").now_or_never();
-            self.idle.lock().unwrap().extend(Arc::into_inner(session));
+            let _ = connection.batch_execute("ROLLBACK").now_or_never();
+            if let Some(snapshot) = Arc::into_inner(snapshot) {
+                self.pool.put_back(snapshot.session);
+            }
             drop(permit);
-            match begun
+            let position = begun
                 .map_err(ReadError::from)
-                .and_then(|answer| Ok((result?, position_in(&answer)?)))
-            {
+                .and_then(|answer| position_in(&answer));
+            match position.and_then(|position| Ok((result?, position))) {
                 Err(ReadError::Postgres(error))
-                    if self.time_limit.is_none() && is_contention(&error) =>
+                    if self.pool.time_limit.is_none() && is_contention(&error) =>
                 {
                     let tables: Vec<Oid> = plan.relations.iter().copied().collect();
                     wait.pause(
@@ -323,6 +332,7 @@ impl Reader {
                     )
                     .await?;
                 }
+                Err(ReadError::Outdated(_)) if !is_checked => is_checked = true,
                 finished => return finished,
             }
         }
@@ -341,12 +351,18 @@ fn is_contention(error: &Error) -> bool {
     )
 }
 
-fn position_in(answer: &[SimpleQueryMessage]) -> Result<Lsn, Error> {
-    let position = answer.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+fn position_in(answer: &[SimpleQueryMessage]) -> Result<Lsn, ReadError> {
+    let row = answer.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => Some(row),
         _ => None,
     });
-    position.ok_or_else(|| Error::transient("the server gave no WAL position"))
+    if row.is_some_and(|row| row.get(1) == Some("t")) {
+        return Err(ReadError::Outdated(Error::lasting(
+            "a table has a new partition",
+        )));
+    }
+    let position = row.and_then(|row| row.get(0)?.parse().ok());
+    Ok(position.ok_or_else(|| Error::transient("the server gave no WAL position"))?)
 }
 
 fn keys_of(table: &Table, cells: &[KeyCell]) -> Vec<String> {
@@ -358,7 +374,7 @@ fn keys_of(table: &Table, cells: &[KeyCell]) -> Vec<String> {
 
 /// One statement for the node; then its children's, sent together.
 fn read_node<'a>(
-    session: &'a Session,
+    snapshot: &'a Snapshot,
     node: &'a Node,
     values: &'a Values,
     budget: &'a Budget,
@@ -366,7 +382,7 @@ fn read_node<'a>(
     Box::pin(async move {
         let parameters = ArrayText::parameters(&node.query.input, values.iter());
         let table = fetch(
-            session,
+            snapshot,
             &node.query.sql,
             &parameters,
             Some(&node.result_types),
@@ -380,11 +396,11 @@ fn read_node<'a>(
                 .filter(|_| !parents.is_empty())
                 .map(|child| async move {
                     let wanted = Wanted::new(parents, &child.join);
-                    let mut rows = read_node(session, &child.node, &wanted.values, budget).await?;
+                    let mut rows = read_node(snapshot, &child.node, &wanted.values, budget).await?;
                     if let Some(sql) = &child.node.query.of_no_rows
                         && !wanted.is_met_by(rows.table.len())
                     {
-                        let empty = fetch(session, sql, &[], None, budget).await?;
+                        let empty = fetch(snapshot, sql, &[], None, budget).await?;
                         rows.table.append(&empty);
                     }
                     Ok::<_, ReadError>(wanted.gather(child, &rows, budget)?)
@@ -433,6 +449,29 @@ impl<'a> FromSql<'a> for Cell<'a> {
 }
 
 async fn fetch(
+    snapshot: &Snapshot,
+    sql: &str,
+    parameters: &[ArrayText],
+    types: Option<&[Oid]>,
+    budget: &Budget,
+) -> Result<Table, ReadError> {
+    if snapshot.is_checked {
+        run(
+            &snapshot.session,
+            &for_no_rows(sql),
+            parameters,
+            types,
+            budget,
+        )
+        .await?;
+    }
+    match run(&snapshot.session, sql, parameters, types, budget).await {
+        Err(ReadError::Outdated(error)) if snapshot.is_checked => Err(ReadError::Data(error)),
+        table => table,
+    }
+}
+
+async fn run(
     session: &Session,
     sql: &str,
     parameters: &[ArrayText],
@@ -447,9 +486,9 @@ async fn fetch(
             .map(|column| column.type_().oid())
             .eq(types.iter().copied())
     }) {
-        return Err(ReadError::Outdated(
-            "a column's type has changed".to_owned(),
-        ));
+        return Err(ReadError::Outdated(Error::lasting(
+            "a column's type has changed",
+        )));
     }
     let mut rows = std::pin::pin!(session.connection.query_raw(&statement, parameters).await?);
     let mut table = Table::new(columns.len());

@@ -100,13 +100,16 @@ pub async fn progress(State(studio): Shared) -> Json<Run> {
 
 async fn build(studio: &Studio, file: &SchemaFile) -> Result<Vec<Problem>, Error> {
     let deployment = &studio.deployment;
-    let purpose = Purpose::Bootstrap { take_over: false };
+    let purpose = Purpose::Bootstrap {
+        take_over: false,
+        hold: false,
+    };
     let findings = check::check(deployment, file, &file.assignments(), purpose).await;
     if findings.has_errors() {
         return Err(Error::Problems(findings.problems));
     }
     let selected = file.select(&[])?;
-    bootstrap::perform(deployment, &selected, Work::Rebuild, &studio.stop).await?;
+    bootstrap::perform(deployment, &selected, Work::Rebuild, false, &studio.stop).await?;
 
     let (cluster, mut warnings) = (
         Cluster::connect(&deployment.client).await?,

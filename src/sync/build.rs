@@ -180,6 +180,20 @@ impl Builder {
     ) -> Result<(), Failed> {
         let (composite, mut rejected) = self.composite_keys(built);
         let keys = composite.as_ref().unwrap_or(&built.ids);
+        if self.plan.only_deletes {
+            let (existing, position) = reader.existing(&self.plan, keys).await?;
+            let existing: Values = existing.iter().map(|key| key::id_of(key)).collect();
+            built
+                .keys
+                .retain(|key| !existing.contains(&key::id_of(key)));
+            built.ids.retain(|id| !existing.contains(id));
+            built
+                .outputs
+                .resize_with(wanted.len(), BuiltOutput::default);
+            built.position = position;
+            self.learn(TELLING_KEYS, TELLING_KEYS * DOCUMENT_OVERHEAD);
+            return Ok(());
+        }
         let limit = if built.keys.len() == 1 {
             MOST_ROW_BYTES
         } else {
@@ -377,6 +391,13 @@ impl From<ReadError> for Failed {
     fn from(error: ReadError) -> Failed {
         match error {
             ReadError::OverBudget => OverBudget.into(),
+            ReadError::Data(error) if error.is_of_broken_function() => {
+                let problem = error
+                    .without_values()
+                    .during("a function that the schema's SQL calls is broken")
+                    .to_problem();
+                Failed::Other(problem.into())
+            }
             ReadError::Data(error) => Failed::Rows(Rejection {
                 summary: format!(
                     "{UNREADABLE} (SQLSTATE {})",

@@ -80,7 +80,7 @@ impl From<Problem> for Error {
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Error {
         match error {
-            ReadError::Outdated(why) => Error::Outdated(why),
+            ReadError::Outdated(error) => Error::Outdated(error.to_string()),
             ReadError::Data(error) | ReadError::Postgres(error) => Error::Postgres(error),
             ReadError::OverBudget => Problem::error("a page of keys is over 2 GB")
                 .fix("use shorter keys")

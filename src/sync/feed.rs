@@ -9,7 +9,7 @@ use super::stream::Deferred;
 use super::write::{Claims, Target};
 use crate::plan::Plan;
 use crate::postgres::Lsn;
-use crate::search::state::Load;
+use crate::search::state::{Load, Reconcile};
 
 pub struct Feed {
     pub builder: Builder,
@@ -26,13 +26,27 @@ pub struct Feed {
     pub upkeep: watch::Sender<Upkeep>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Upkeep {
     /// Reconciles are counted, so that one asked for while another runs is not lost.
     pub asked: u64,
     pub done: u64,
     /// The load, and whatever reconcile was due by its end, are over.
     pub is_complete: bool,
+    /// The reconcile that is under way, and which count it answers.
+    pub reconcile: Option<Reconcile>,
+    pub answering: u64,
+}
+
+impl Upkeep {
+    /// Where a later session would go on with the reconcile.
+    pub fn progress(&self) -> Option<Reconcile> {
+        let is_outdated = self.asked > self.answering;
+        self.reconcile.clone().map(|reconcile| Reconcile {
+            is_outdated,
+            ..reconcile
+        })
+    }
 }
 
 impl Feed {
@@ -43,6 +57,19 @@ impl Feed {
             .map(|target| target.record())
             .collect();
         let reads_clock = plan.reads_clock;
+        let is_due = records
+            .iter()
+            .any(|record| record.needs_reconcile || (reads_clock && record.load.is_none()));
+        let agreed = records
+            .iter()
+            .all(|record| record.reconcile == records[0].reconcile);
+        let reconcile = records
+            .first()
+            .and_then(|record| record.reconcile.clone())
+            .filter(|_| is_due && agreed);
+        let another = reconcile
+            .as_ref()
+            .is_some_and(|reconcile| reconcile.is_outdated);
         Feed {
             deferred: Deferred::default(),
             overdue: Arc::default(),
@@ -55,9 +82,9 @@ impl Feed {
                 .unwrap_or_default(),
             load: records.iter().find_map(|record| record.load.clone()),
             upkeep: watch::Sender::new(Upkeep {
-                asked: u64::from(records.iter().any(|record| {
-                    record.needs_reconcile || (reads_clock && record.load.is_none())
-                })),
+                asked: u64::from(is_due) + u64::from(another),
+                answering: u64::from(reconcile.is_some()),
+                reconcile,
                 ..Upkeep::default()
             }),
             targets,
@@ -95,6 +122,11 @@ impl Feed {
 
     pub fn ask_reconcile(&self) {
         self.upkeep.send_modify(|upkeep| upkeep.asked += 1);
+    }
+
+    pub fn note_reconciled(&self, note: impl FnOnce(&mut Reconcile)) {
+        self.upkeep
+            .send_modify(|upkeep| upkeep.reconcile.as_mut().map_or((), note));
     }
 
     pub fn needs_reconcile(&self) -> bool {

@@ -10,6 +10,7 @@ pub mod compare;
 mod dynamic;
 mod error;
 mod feed;
+pub mod lifecycle;
 mod lists;
 pub mod monitor;
 pub mod session;

@@ -18,6 +18,8 @@ pub struct Gauges(Arc<Mutex<Readings>>);
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
     pub role: Role,
+    /// Why sessions start over without progress, while they do.
+    pub stuck: Option<String>,
     pub lag_seconds: f64,
     pub lag_bytes: u64,
     pub retained_bytes: u64,
@@ -45,7 +47,10 @@ pub struct IndexReadings {
     pub written: u64,
     pub deleted: u64,
     pub rejected: u64,
-    pub is_troubled: bool,
+    /// What keeps it from being brought up to date.
+    pub trouble: Option<String>,
+    /// A rebuild waits for `promote`.
+    pub is_held: bool,
     pub is_searchable: bool,
     /// Rows done, and an estimate of all.
     pub load: Option<(u64, u64)>,
@@ -84,6 +89,21 @@ impl Gauges {
 impl Readings {
     pub fn index(&mut self, name: &str) -> &mut IndexReadings {
         self.indices.entry(name.to_owned()).or_default()
+    }
+
+    pub fn note_stuck(&mut self, why: String) {
+        for index in self.indices.values_mut() {
+            index.trouble.get_or_insert_with(|| why.clone());
+        }
+        self.stuck = Some(why);
+    }
+
+    pub fn trouble_of(&self, index: &str) -> Option<&String> {
+        self.indices
+            .get(index)?
+            .trouble
+            .as_ref()
+            .or(self.stuck.as_ref())
     }
 
     pub fn observe_latency(&mut self, seconds: f64) {

@@ -14,6 +14,7 @@ use super::write::LARGEST_BULK;
 use super::{Deployment, Error};
 use crate::postgres::Lsn;
 use crate::postgres::control::Control;
+use crate::postgres::encoding::Encoding;
 use crate::postgres::reader::Reader;
 use crate::search::Cluster;
 use crate::search::client::Error as SearchError;
@@ -39,7 +40,9 @@ pub struct Shared {
     pub aliases: tokio::sync::Mutex<()>,
     /// Shrinks when the engine pushes back.
     pub bulk_bytes: AtomicUsize,
+    pub encoding: Encoding,
     pub is_daemon: bool,
+    last_complaint: Mutex<Option<(Instant, String)>>,
     next_complaint: Mutex<Instant>,
     next_paced_batch: Mutex<Instant>,
     last_change: Mutex<Option<Instant>>,
@@ -52,6 +55,7 @@ impl Shared {
         control: Arc<Control>,
         cluster: Cluster,
         start: Lsn,
+        encoding: Encoding,
         is_daemon: bool,
     ) -> Shared {
         let concurrency = deployment.settings.concurrency;
@@ -64,7 +68,8 @@ impl Shared {
                 database,
                 control.clone(),
                 concurrency + 3,
-            ),
+            )
+            .guarding_partitions(),
             control,
             cluster,
             gauges: deployment.monitor.database(database),
@@ -74,7 +79,9 @@ impl Shared {
             background: Arc::new(Semaphore::new(concurrency + 1)),
             aliases: tokio::sync::Mutex::default(),
             bulk_bytes: AtomicUsize::new(LARGEST_BULK),
+            encoding,
             is_daemon,
+            last_complaint: Mutex::default(),
             next_complaint: Mutex::new(Instant::now()),
             next_paced_batch: Mutex::new(Instant::now()),
             last_change: Mutex::default(),
@@ -95,11 +102,18 @@ impl Shared {
     /// Logs a failure that will be retried, but not the same outage from every batch.
     pub fn complain(&self, error: &Error) {
         self.gauges.lock().retries += 1;
+        *self.last_complaint.lock().unwrap() = Some((Instant::now(), error.to_string()));
         let mut next = self.next_complaint.lock().unwrap();
         if Instant::now() >= *next {
             *next = Instant::now() + COMPLAINT_INTERVAL;
             warn!(database = self.database, "will try again: {error}");
         }
+    }
+
+    pub fn recent_complaint(&self) -> Option<String> {
+        let last = self.last_complaint.lock().unwrap().clone();
+        last.filter(|(at, _)| at.elapsed() < COMPLAINT_INTERVAL)
+            .map(|(_, text)| text)
     }
 
     /// Waits for the turn of a background batch of so many rows under `--load-rate`.

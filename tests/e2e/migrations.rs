@@ -238,7 +238,7 @@ fn an_index_that_no_longer_resolves_stays_says_why_and_recovers() {
     case.sql(&format!("CREATE TABLE as_it_was (id, document) AS {BOOKS}"));
 
     daemon.forget_log();
-    case.sql("ALTER TABLE review RENAME stars TO score");
+    case.sql("ALTER TABLE review DROP stars");
     daemon.wait_for("stars");
     case.sql(RENAME_AUTHORS);
     case.expect_in(&case.named("authors"), AUTHORS);
@@ -252,7 +252,7 @@ fn an_index_that_no_longer_resolves_stays_says_why_and_recovers() {
     case.expect_in(&case.named("authors"), AUTHORS);
     case.expect_now("TABLE as_it_was");
 
-    case.sql("ALTER TABLE review RENAME score TO stars");
+    case.sql("ALTER TABLE review ADD stars int DEFAULT 1");
     case.expect(BOOKS);
     daemon.stop();
 }

@@ -27,11 +27,15 @@ pub fn check(source: &Source, findings: &Findings, json: bool) {
         print(source.render(&findings.problems, has_colour(&std::io::stdout())));
     }
     for outlook in &findings.indices {
-        match outlook.load {
+        match &outlook.load {
             Some(why) => print(format!(
                 "{}: will be {}, because {why}",
                 outlook.index,
                 if outlook.exists { "rebuilt" } else { "built" }
+            )),
+            None if outlook.is_held => print(format!(
+                "{}: its rebuild is held until `pg2search promote`",
+                outlook.index
             )),
             None => print(format!("{}: up to date with its definition", outlook.index)),
         }

@@ -4,7 +4,7 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::contents::{odd_values, rejections};
 use crate::cli::terminal::{plain, print};
-use crate::commands::status::{IndexStatus, SlotStatus, Status};
+use crate::commands::status::{IndexStatus, Status};
 
 pub fn status(status: &Status) {
     let none = || "-".to_owned();
@@ -47,7 +47,7 @@ pub fn status(status: &Status) {
         let reader = match (slot.lost, slot.active) {
             (true, _) => "lost; its indices will be rebuilt".to_owned(),
             (_, true) => "active".to_owned(),
-            _ => format!("nobody reads it: run the daemon, or {}", removal(slot)),
+            _ => format!("nobody reads it: run the daemon, or {}", slot.removal()),
         };
         [
             slot.name.clone(),
@@ -67,15 +67,6 @@ pub fn status(status: &Status) {
             .for_each(|reason| print(format!("{}: {}", index.index, plain(reason))));
         rejections(&index.index, &index.rejected);
         odd_values(&index.index, &index.odd_values);
-    }
-}
-
-/// The slot may be another file's, so the command names it in full.
-fn removal(slot: &SlotStatus) -> String {
-    let database = &slot.database;
-    match slot.name.strip_suffix(&format!("_{database}")) {
-        Some(name) => format!("`pg2search teardown --database {database} --name {name}`"),
-        None => "`pg2search teardown` with its --database and --name".to_owned(),
     }
 }
 

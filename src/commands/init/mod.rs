@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 use super::suggest::Table;
 use crate::plan::publishing;
-use crate::postgres::catalog;
 use crate::postgres::control::Control;
+use crate::postgres::{catalog, planning};
 use crate::problem::{Place, Problem, Segment};
 use crate::schema::Entry;
 use crate::sync::{Deployment, Error};
@@ -140,7 +140,7 @@ async fn settle(
         let mut problems = Vec::new();
         let entry = Entry::read(draft, &Place::default(), &mut problems);
         if let Some(entry) = &entry {
-            let mut resolved = catalog::resolve(control, std::slice::from_ref(entry)).await?;
+            let mut resolved = planning::resolve(control, std::slice::from_ref(entry)).await?;
             let planned = resolved.plans.remove(0);
             problems.extend(planned.problems);
             if let Some(plan) = planned.plan {

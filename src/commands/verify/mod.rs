@@ -151,7 +151,9 @@ async fn of_index(
         let name = if found.label.is_some() {
             found.name.clone()
         } else {
-            assignment.in_place_name(index, ordinal)
+            assignment
+                .in_place_names(index, &survey.standings[index])
+                .swap_remove(ordinal)
         };
         let generation =
             Generation::open(cluster, &name, found, &plan.outputs()[outline.output]).await?;

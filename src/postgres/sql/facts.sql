@@ -2,6 +2,8 @@
 SELECT json_build_object(
     'version', current_setting('server_version_num')::int,
     'role', current_user,
+    'encoding', getdatabaseencoding(),
+    'bounds_wal', current_setting('max_slot_wal_keep_size') <> '-1',
     'may_replicate', (SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = current_user)
         OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')),
     'wal_level', current_setting('wal_level'),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{source, write};
+use crate::plan::renames::Binding;
 use crate::postgres::Lsn;
 use crate::postgres::facts::Origin;
 use crate::schema::STATE_INDEX;
@@ -32,11 +33,27 @@ pub struct Record {
     /// It has missed changes, and only a rebuild makes it right.
     pub stale: bool,
     pub needs_reconcile: bool,
+    /// How far the reconcile that is under way has come.
+    pub reconcile: Option<Reconcile>,
     pub load: Option<Load>,
+    /// It is not swapped in, once loaded, until `promote`.
+    pub hold: Option<Hold>,
+    /// It is to replace an index that is not this database's.
+    pub takes_over: bool,
+    /// The request that its last repair was for.
+    pub repair: Option<String>,
     /// The request that it was built for.
     pub request: Option<String>,
     /// In an index that we did not make, which has no label: the hash of the definition.
     pub in_place: Option<String>,
+    /// There, too: the database, and the root table as `schema.table`.
+    pub database: Option<String>,
+    pub root: Option<String>,
+    pub bindings: Vec<Binding>,
+    /// The columns that its ids are made of.
+    pub key_columns: Vec<String>,
+    /// What keeps the daemon from bringing it up to date.
+    pub trouble: Option<String>,
     pub lag_seconds: f64,
     /// In seconds since 1970.
     pub saved_at: f64,
@@ -50,6 +67,29 @@ pub struct Load {
     pub done: u64,
     /// An estimate.
     pub total: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reconcile {
+    /// Every row up to this key has been compared.
+    pub after: Option<String>,
+    /// Once all have: the index has been searched for strays up to this sequence number.
+    pub swept: Option<u64>,
+    /// Another has to follow, for a change that came after it began.
+    pub is_outdated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    Asked,
+    /// With the numbers of documents when its load ended.
+    Shrunk {
+        live: u64,
+        next: u64,
+        rejected: u64,
+    },
 }
 
 /// The time, as records hold it.

@@ -1,97 +1,88 @@
-//! Sees one index name through to its end state: waits for its loads, swaps its alias, and answers
-//! whoever asked.
+//! Sees one index name through to its end state: waits for its loads, swaps its alias or holds the
+//! rebuild, and answers whoever asked.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::checkpoint::Checkpoints;
-use super::course::{Course, Part};
 use super::targets::Opened;
 use crate::problem::Problem;
 use crate::search::generation::{self, Index};
-use crate::search::state::{self, Ask, Mailbox, Work};
+use crate::search::state::{self, Ask, Hold, Mailbox, Work};
 use crate::sync::Error;
 use crate::sync::feed::Feed;
+use crate::sync::lifecycle::hold::{self, Counts};
+use crate::sync::lifecycle::{Action, Cutover, Decision, Policy};
 use crate::sync::shared::Shared;
 use crate::sync::write::Target;
 
 /// Lets searches that began before the swap finish on the old generation.
 const SEARCH_GRACE: Duration = Duration::from_millis(400);
 
-/// Rebuilds that would have gutted their index, by index. They are not tried again unasked.
-pub type Refusals = Arc<Mutex<HashMap<String, (Vec<String>, Problem)>>>;
-
 pub struct Duty {
-    pub course: Course,
+    pub decision: Decision,
     pub ask: Option<Ask>,
-    pub is_sole_source: bool,
+    /// The schema file has an index of its own by the name that a held rebuild would get.
+    pub is_next_taken: bool,
     pub opened: Vec<Opened>,
     pub feeds: Vec<Arc<Feed>>,
 }
 
 impl Duty {
+    pub fn is_repair(&self) -> bool {
+        self.ask
+            .as_ref()
+            .is_some_and(|ask| ask.work == Work::Repair)
+            && self.decision.blocked.is_none()
+    }
+
+    /// Lets a repair delete even the documents that we did not write.
+    pub fn sweep_all(&self, sweeps_all: bool) {
+        let written = self.targets(|action| action != Action::Retire);
+        for target in written.iter().filter(|target| !target.generation.is_ours()) {
+            target.sweeps_all.store(sweeps_all, Ordering::Relaxed);
+        }
+    }
+
     /// Gives the reason, if the index could not be brought to its end state.
     pub async fn run(
         self,
         shared: Arc<Shared>,
         checkpoints: Arc<Checkpoints>,
         mailbox: Mailbox,
-        refusals: Refusals,
     ) -> Result<Option<Problem>, Error> {
-        let mut trouble = self.course.trouble.clone();
-        let loading = self.targets(|part| matches!(part, Part::Loading(_)));
-        if self
-            .ask
-            .as_ref()
-            .is_some_and(|ask| ask.work == Work::Repair)
-            && trouble.is_none()
-        {
-            let written = self.targets(|part| part != Part::Outgoing);
-            let foreign = || written.iter().filter(|target| !target.generation.is_ours());
-            foreign().for_each(|target| {
-                target
-                    .sweeps_all
-                    .store(self.is_sole_source, Ordering::Relaxed)
-            });
-            let feeds = self.feeds_of(written.clone());
-            feeds.iter().for_each(|feed| feed.ask_reconcile());
-            futures_util::future::join_all(feeds.iter().map(|feed| feed.settled())).await;
-            foreign().for_each(|target| target.sweeps_all.store(false, Ordering::Relaxed));
-        }
-        for feed in self.feeds_of(loading.clone()) {
+        let mut trouble = self.decision.blocked.clone();
+        for feed in self.feeds_of(self.targets(|action| action.is_incoming() || self.is_repair())) {
             feed.until(|upkeep| upkeep.is_complete).await;
         }
-        let mut is_swapped = false;
-        if !loading.is_empty() || !self.course.outgoing.is_empty() {
-            for target in &loading {
+        self.sweep_all(false);
+        let mut replaced = None;
+        if let Some(cutover) = &self.decision.cutover {
+            for target in self.targets(Action::is_load) {
                 shared
                     .persist(|| async {
                         Ok(generation::finish(&shared.cluster, &target.generation.index).await?)
                     })
                     .await?;
             }
-            match shared.persist(|| self.would_gut(&shared, &loading)).await? {
-                Some(problem) => {
-                    error!(index = self.course.index, "{problem}");
-                    let fingerprints = loading
-                        .iter()
-                        .map(|target| target.record().fingerprint)
-                        .collect();
-                    refusals
-                        .lock()
-                        .unwrap()
-                        .insert(self.course.index.clone(), (fingerprints, problem.clone()));
-                    shared.gauges.lock().index(&self.course.index).is_troubled = true;
-                    trouble = Some(problem);
-                    self.abandon(&shared, &loading).await?;
+            let hold = match cutover.policy {
+                Policy::Swap => None,
+                Policy::Hold(hold) => Some(hold),
+                Policy::SwapUnlessShrunk => shared
+                    .persist(|| self.count(&shared, cutover))
+                    .await?
+                    .hold(),
+            };
+            match hold {
+                Some(hold) => {
+                    trouble = Some(self.hold(&shared, hold).await?).filter(Problem::is_error)
                 }
                 None => {
-                    self.swap(&shared, &loading).await?;
-                    is_swapped = true;
+                    self.swap(&shared, cutover).await?;
+                    replaced = Some(cutover);
                 }
             }
             shared.persist(|| checkpoints.save(&shared)).await?;
@@ -108,114 +99,147 @@ impl Duty {
                 })
                 .await?;
         }
-        if is_swapped {
-            self.drop_outgoing(&shared).await?;
+        if let Some(cutover) = replaced {
+            self.drop_outgoing(&shared, cutover).await?;
+        } else if self.decision.cutover.is_some()
+            && self.decision.held().is_none()
+            && shared.is_daemon
+            && self.has_put_off_reconcile()
+        {
+            return Err(Error::Outdated(format!(
+                "the live {:?} stays",
+                self.decision.index
+            )));
         }
         Ok(trouble)
     }
 
-    fn targets(&self, plays: impl Fn(Part) -> bool) -> Vec<&Arc<Target>> {
+    fn has_put_off_reconcile(&self) -> bool {
+        self.targets(|action| action == Action::Retire)
+            .iter()
+            .any(|target| target.record().revision.is_empty())
+    }
+
+    fn targets(&self, plays: impl Fn(Action) -> bool) -> Vec<&Arc<Target>> {
         self.opened
             .iter()
-            .filter(|opened| plays(opened.part))
+            .filter(|opened| plays(opened.action))
             .map(|opened| &opened.target)
             .collect()
     }
 
     fn feeds_of(&self, targets: Vec<&Arc<Target>>) -> Vec<&Arc<Feed>> {
+        let is_among = |fed: &Arc<Target>| targets.iter().any(|target| Arc::ptr_eq(target, fed));
         self.feeds
             .iter()
-            .filter(|feed| {
-                feed.active()
-                    .any(|(_, fed)| targets.iter().any(|target| Arc::ptr_eq(target, fed)))
-            })
+            .filter(|feed| feed.active().any(|(_, fed)| is_among(fed)))
             .collect()
     }
 
-    /// A definition or mapping that is wrong for most rows must not replace a working index.
-    async fn would_gut(
-        &self,
-        shared: &Shared,
-        loading: &[&Arc<Target>],
-    ) -> Result<Option<Problem>, Error> {
-        if self.course.outgoing.is_empty()
-            || loading.iter().all(|target| target.rejected_count() == 0)
-        {
-            return Ok(None);
-        }
+    async fn count(&self, shared: &Shared, cutover: &Cutover) -> Result<Counts, Error> {
         let cluster = &shared.cluster;
-        let (mut live, mut loaded) = (0, 0);
-        for index in &self.course.outgoing {
-            cluster.refresh(&index.name).await?;
-            live += cluster.count(&index.name).await?;
+        if cutover.outgoing.is_empty() {
+            return Ok(Counts::default());
         }
-        for target in loading {
-            loaded += cluster.count(&target.generation.index.name).await?;
-        }
-        let old: Vec<&str> = self
-            .course
+        let names = |targets: Vec<&Arc<Target>>| -> Vec<String> {
+            targets
+                .iter()
+                .map(|target| target.generation.index.name.clone())
+                .collect()
+        };
+        let count = async |names: &[String]| {
+            let mut sum = 0;
+            for name in names {
+                cluster.refresh(name).await?;
+                sum += cluster.count(name).await?;
+            }
+            Ok::<_, Error>(sum)
+        };
+        let (incoming, retiring) = (
+            self.targets(Action::is_incoming),
+            self.targets(|action| action == Action::Retire),
+        );
+        let rejected = |targets: &[&Arc<Target>]| {
+            targets
+                .iter()
+                .map(|target| target.rejected_count() as u64)
+                .sum::<u64>()
+        };
+        let rejected = rejected(&incoming).saturating_sub(rejected(&retiring));
+        let old: Vec<String> = cutover
             .outgoing
             .iter()
-            .map(|index| index.name.as_str())
+            .map(|index| index.name.clone())
             .collect();
-        let new: Vec<&str> = loading
-            .iter()
-            .map(|target| target.generation.name.as_str())
-            .collect();
-        let ((before, _), (now, examples)) = (
-            state::rejected(cluster, &old, 0).await?,
-            state::rejected(cluster, &new, 1).await?,
+        let (new, kept) = (
+            names(incoming),
+            names(self.targets(|action| action == Action::Keep)),
         );
-        if now.saturating_sub(before) <= loaded || loaded * 2 >= live {
-            return Ok(None);
-        }
-        let example = examples.first().map_or(String::new(), |example| {
-            format!(" (such as {:?}: {})", example.id, example.summary)
-        });
-        let message = format!(
-            "the rebuild of {:?} rejected {now} documents{example} and took only {loaded}, where the live index has {live}, so the live index stays",
-            self.course.index
-        );
-        Ok(Some(Problem::error(message).fix(
-            "correct the mapping or the transforms, and bootstrap again",
-        )))
+        let (old, new, kept) = tokio::try_join!(count(&old), count(&new), count(&kept))?;
+        Ok(Counts {
+            live: kept + old,
+            next: kept + new,
+            rejected,
+        })
     }
 
-    async fn abandon(&self, shared: &Shared, loading: &[&Arc<Target>]) -> Result<(), Error> {
-        for target in loading {
-            let checking = shared.aliases.lock().await;
-            target.retire();
-            drop(checking);
-            shared
-                .persist(|| async {
-                    Ok(state::drop_generation(&shared.cluster, &target.generation.name).await?)
-                })
+    async fn hold(&self, shared: &Shared, hold: Hold) -> Result<Problem, Error> {
+        let (cluster, index) = (&shared.cluster, &self.decision.index);
+        let (next, staying) = (
+            generation::next_alias(index),
+            self.targets(|action| action != Action::Retire),
+        );
+        let holders = generation::describe(cluster, &next).await?;
+        if self.is_next_taken
+            || holders.iter().any(|holder| {
+                holder
+                    .label
+                    .as_ref()
+                    .is_none_or(|label| label.index != *index)
+            })
+        {
+            let names: Vec<&str> = staying
+                .iter()
+                .map(|target| target.generation.name.as_str())
+                .collect();
+            warn!(
+                index,
+                "the name {next:?} is taken, so search the held rebuild as {:?}",
+                names.join(",")
+            );
+        } else {
+            let add = |target: &&Arc<Target>| {
+                generation::add_hidden(&target.generation.index.name, &next)
+            };
+            generation::change_aliases(cluster, &staying.iter().map(add).collect::<Vec<_>>())
                 .await?;
         }
-        Ok(())
+        for target in staying {
+            let mut record = target.edit_record();
+            (record.load, record.hold) = (None, Some(hold));
+        }
+        shared.gauges.lock().index(index).is_held = true;
+        let problem = hold::problem(index, hold);
+        match problem.is_error() {
+            true => error!(index, "{problem}"),
+            false => info!(index, "{problem}"),
+        }
+        Ok(problem)
     }
 
-    async fn swap(&self, shared: &Shared, loading: &[&Arc<Target>]) -> Result<(), Error> {
-        let (cluster, index) = (&shared.cluster, &self.course.index);
-        let incoming: Vec<&Index> = loading
-            .iter()
-            .filter(|target| target.generation.is_ours())
-            .map(|target| &target.generation.index)
-            .collect();
+    async fn swap(&self, shared: &Shared, cutover: &Cutover) -> Result<(), Error> {
+        let (cluster, index) = (&shared.cluster, &self.decision.index);
+        let targets = self.targets(Action::is_incoming);
+        let ours = targets.iter().filter(|target| target.generation.is_ours());
+        let incoming: Vec<&Index> = ours.map(|target| &target.generation.index).collect();
         let changing = shared.aliases.lock().await;
         // As they are now: users may have added aliases during the load.
-        let mut outgoing: Vec<Index> = if self.course.outgoing.is_empty() {
-            Vec::new()
-        } else {
-            generation::find(cluster, index).await?
+        let mut outgoing = match cutover.outgoing.is_empty() {
+            true => Vec::new(),
+            false => generation::find(cluster, index).await?,
         };
         outgoing.retain(|found| {
-            found.is_searched_as(index)
-                && self
-                    .course
-                    .outgoing
-                    .iter()
-                    .any(|old| old.name == found.name)
+            found.is_searched_as(index) && cutover.outgoing.iter().any(|old| old.name == found.name)
         });
         // A hidden index is still reached through its alias, so `books*` finds one copy throughout.
         let leaving: Vec<&str> = outgoing
@@ -230,11 +254,11 @@ impl Duty {
             .filter(|new| new.label.as_ref().is_some_and(|label| label.is_visible));
         let visible: Vec<&str> = visible.map(|new| new.name.as_str()).collect();
         generation::set_hidden(cluster, &visible, false).await?;
-        self.targets(|part| part == Part::Outgoing)
+        self.targets(|action| action == Action::Retire)
             .iter()
             .for_each(|target| target.retire());
         let mut rows = 0;
-        for target in loading {
+        for target in targets {
             target.is_searched.store(true, Ordering::Relaxed);
             rows += target.edit_record().load.take().map_or(0, |load| load.done);
         }
@@ -244,12 +268,11 @@ impl Duty {
         Ok(())
     }
 
-    async fn drop_outgoing(&self, shared: &Shared) -> Result<(), Error> {
-        if !self.course.outgoing.is_empty() {
+    async fn drop_outgoing(&self, shared: &Shared, cutover: &Cutover) -> Result<(), Error> {
+        if !cutover.outgoing.is_empty() {
             tokio::time::sleep(SEARCH_GRACE).await;
         }
-        for index in self
-            .course
+        for index in cutover
             .outgoing
             .iter()
             .filter(|index| index.label.is_some())
@@ -260,8 +283,8 @@ impl Duty {
                 })
                 .await?;
         }
-        for target in self
-            .targets(|part| part == Part::Outgoing)
+        let retired = self.targets(|action| action == Action::Retire);
+        for target in retired
             .into_iter()
             .filter(|target| !target.generation.is_ours())
         {

@@ -1,227 +1,236 @@
-//! The record that each generation starts a session with, whether it carries on or is loaded.
+//! Gives each step of a decision its plan, and the record that it starts the session with.
 
 use std::sync::Arc;
 
-use super::continuity::{self, Continuity};
-use super::course::{Member, Orders, Part};
-use super::survey::{Assignment, Outline, Standing, Survey};
+use super::survey::{Assignment, Survey};
 use crate::plan::catalog::Oid;
 use crate::plan::{Plan, hash};
+use crate::postgres::facts::slot_name;
 use crate::search::generation::Index;
-use crate::search::state::{Load, Record, Work};
+use crate::search::state::{Ask, Load, Record, Work};
+use crate::sync::lifecycle::{Action, Continuity, Decision, Reason, Step};
 
-/// Makes the members of one index name's course.
-pub struct Judge<'a> {
-    pub survey: &'a Survey,
-    pub standing: &'a Standing,
-    pub orders: &'a Orders<'a>,
+/// One output that is written to one concrete index.
+pub struct Member {
+    pub plan: Arc<Plan>,
+    pub output: usize,
+    pub name: String,
+    /// Absent until it is created.
+    pub index: Option<Index>,
+    pub record: Record,
+    pub action: Action,
 }
 
-/// An output of the schema file.
-#[derive(Clone, Copy)]
-pub struct Want<'a> {
-    pub outline: &'a Outline,
-    pub plan: &'a Arc<Plan>,
-}
-
-impl Want<'_> {
-    pub fn fingerprint(&self) -> &str {
-        &self.plan.fingerprints[self.outline.output]
-    }
-}
-
-impl<'a> Judge<'a> {
-    /// Our generations from this database.
-    pub fn own(&self, assignment: &'a Assignment) -> impl Iterator<Item = &'a Index> + use<'a> {
-        self.standing.indices.iter().filter(|found| {
-            found
-                .label
+/// Leaves out the retiring generations that no plan can follow.
+pub fn members(
+    survey: &Survey,
+    assignment: &Assignment,
+    decision: &Decision,
+    ask: Option<&Ask>,
+) -> Vec<Member> {
+    let outlines: Vec<_> = assignment.outlines_of(&decision.index).collect();
+    let member = |step: &Step| {
+        let outline = step.output.map(|at| outlines[at]);
+        let (entry, output) = match outline {
+            Some(outline) => (outline.entry, outline.output),
+            None => (*survey.former.get(&step.name)?, 0),
+        };
+        let deleting = || survey.deleting.get(&entry)?.plan.as_ref();
+        let plan = survey.plans[entry].plan.as_ref().or_else(deleting)?;
+        let start = Start {
+            survey,
+            plan,
+            output,
+            step,
+            stored: survey.standings[&decision.index].records.get(&step.name),
+            is_staying: step.action != Action::Retire
+                || decision.held().is_some()
+                || decision.blocked.is_some(),
+        };
+        let mut record = start.record()?;
+        (record.hold, record.takes_over, record.trouble) = (step.hold, step.takes_over, None);
+        if let Some(outline) = outline.filter(|_| {
+            step.index
                 .as_ref()
-                .is_some_and(|label| label.database == assignment.database)
+                .is_some_and(|index| index.label.is_none())
+        }) {
+            record.in_place = Some(outline.definition.clone());
+            (record.database, record.root) = (
+                Some(assignment.database.clone()),
+                Some(outline.root.clone()),
+            );
+        }
+        match ask {
+            Some(ask) if ask.work.is_rebuild() && step.action.is_load() => {
+                record.request = Some(ask.token.clone())
+            }
+            Some(ask)
+                if ask.work == Work::Repair
+                    && start.is_staying
+                    && record.repair.as_ref() != Some(&ask.token) =>
+            {
+                (record.repair, record.needs_reconcile, record.reconcile) =
+                    (Some(ask.token.clone()), true, None);
+            }
+            _ => {}
+        }
+        Some(Member {
+            plan: plan.clone(),
+            output,
+            name: step.name.clone(),
+            index: step.index.clone(),
+            record,
+            action: step.action,
         })
-    }
+    };
+    decision.steps.iter().filter_map(member).collect()
+}
 
-    pub fn continuity(&self, name: &str, index: &Index) -> Continuity {
-        continuity::of(
-            self.standing.records.get(name),
-            index,
-            &self.survey.facts,
-            self.survey.publication.oid,
-        )
-    }
+struct Start<'a> {
+    survey: &'a Survey,
+    plan: &'a Plan,
+    output: usize,
+    step: &'a Step,
+    stored: Option<&'a Record>,
+    /// No cutover is about to replace it, so it is worth reconciling.
+    is_staying: bool,
+}
 
-    /// The token of a rebuild that was asked for.
-    fn rebuild_token(&self) -> Option<String> {
-        self.orders
-            .ask
-            .filter(|ask| ask.work != Work::Repair)
-            .map(|ask| ask.token.clone())
-    }
-
-    pub fn is_rebuild_asked(&self, name: &str) -> bool {
-        self.rebuild_token().is_some_and(|token| {
-            self.standing
-                .records
-                .get(name)
-                .is_none_or(|record| record.request != Some(token))
-        })
+impl Start<'_> {
+    fn record(&self) -> Option<Record> {
+        match (self.step.action, &self.step.index) {
+            (_, Some(_)) if self.plan.only_deletes => self.only_deleting(),
+            (Action::Load(reason), _) if reason != Reason::Interrupted => Some(self.new_load()),
+            (_, index) => Some(self.carrying_on(index.as_ref()?)),
+        }
     }
 
     /// Leaves out the empty partitions that are newer than `newest`: making one changes no document.
-    fn revision(&self, plan: &Plan, output: usize, newest: Oid) -> String {
-        let (published, ignored) = (
-            &self.survey.publication,
-            self.survey
-                .empty_partitions
-                .iter()
-                .copied()
-                .filter(|oid| *oid > newest)
-                .collect(),
-        );
-        let of_tables = plan.revision(&self.survey.catalog, &published.name, &ignored);
+    fn revision(&self, newest: Oid) -> String {
+        let Survey {
+            publication,
+            catalog,
+            empty_partitions,
+            ..
+        } = self.survey;
+        let ignored = empty_partitions
+            .iter()
+            .copied()
+            .filter(|oid| *oid > newest)
+            .collect();
+        let of_tables = self.plan.revision(catalog, &publication.name, &ignored);
+        let published = match &publication.revision {
+            Some(revision) => format!("Some(\"{revision}\")"),
+            None => "None".to_owned(),
+        };
         hash(&format!(
-            "{} {of_tables} {:?}",
-            plan.fingerprints[output], published.revision
+            "{} {of_tables} {published}",
+            self.plan.fingerprints[self.output]
         ))
     }
 
-    fn blank_record(&self, plan: &Plan, output: usize) -> Record {
+    /// `record`, with what this session knows of the plan and the server.
+    fn current(&self, record: Record) -> Record {
         Record {
-            fingerprint: plan.fingerprints[output].clone(),
             origin: self.survey.facts.origin.clone(),
+            revision: self.revision(Oid::MAX),
+            newest_relation: self.plan.relations.last().copied().unwrap_or_default(),
+            bindings: self.plan.bindings.clone(),
+            ..record
+        }
+    }
+
+    fn blank(&self) -> Record {
+        self.current(Record {
+            fingerprint: self.plan.fingerprints[self.output].clone(),
             publication: self.survey.publication.oid,
-            revision: self.revision(plan, output, Oid::MAX),
-            newest_relation: plan.relations.last().copied().unwrap_or_default(),
             position: self.survey.facts.resumes_at().unwrap_or_default(),
+            key_columns: self.plan.key_columns.clone(),
             ..Record::default()
-        }
+        })
     }
 
-    pub fn new_load(
-        &self,
-        want: &Want,
-        name: String,
-        index: Option<&Index>,
-        why: &'static str,
-    ) -> Member {
-        let record = Record {
-            load: Some(Load {
-                total: want.plan.estimated_rows,
-                ..Load::default()
-            }),
-            request: self.rebuild_token(),
-            ..self.blank_record(want.plan, want.outline.output)
+    fn new_load(&self) -> Record {
+        let load = Load {
+            total: self.plan.estimated_rows,
+            ..Load::default()
         };
-        Member {
-            plan: want.plan.clone(),
-            output: want.outline.output,
-            name,
-            index: index.cloned(),
-            record,
-            part: Part::Loading(why),
+        let mut record = Record {
+            load: Some(load),
+            ..self.blank()
+        };
+        match self.step.index {
+            None => {
+                record.since = self.survey.facts.position;
+                record.position = record.position.max(record.since);
+            }
+            // A load in place writes every row, but does not visit those that have gone meanwhile.
+            Some(_) => record.needs_reconcile = self.stored.is_some(),
         }
+        record
     }
 
-    /// Carries on with an existing index, whatever state it is in.
-    pub fn carry_on(
-        &self,
-        plan: &Arc<Plan>,
-        output: usize,
-        name: &str,
-        index: &Index,
-        part: Part,
-    ) -> Member {
-        let (blank, continuity) = (
-            self.blank_record(plan, output),
-            self.continuity(name, index),
-        );
-        let record = match self
-            .standing
-            .records
-            .get(name)
+    fn carrying_on(&self, index: &Index) -> Record {
+        let continuity = self.survey.stream().continuity(self.stored, index);
+        let Some(stored) = self
+            .stored
             .filter(|_| !matches!(continuity, Continuity::Broken(_)))
-        {
-            None => Record {
+        else {
+            return Record {
                 stale: true,
-                ..blank
-            },
-            Some(stored) => {
-                let may_differ = continuity == Continuity::Doubtful
-                    || stored.revision != self.revision(plan, output, stored.newest_relation)
-                    || stored.needs_reconcile;
-                let (origin, stored) = (blank.origin, stored.clone());
-                match part {
-                    // Mending it is wasted work, unless it should come to stay after all.
-                    Part::Outgoing if may_differ => Record {
-                        origin,
-                        revision: String::new(),
-                        needs_reconcile: false,
-                        ..stored
-                    },
-                    _ => Record {
-                        origin,
-                        revision: blank.revision,
-                        newest_relation: blank.newest_relation,
-                        needs_reconcile: may_differ,
-                        ..stored
-                    },
-                }
-            }
+                ..self.blank()
+            };
         };
-        Member {
-            plan: plan.clone(),
-            output,
-            name: name.to_owned(),
-            index: Some(index.clone()),
-            record,
-            part,
+        let has_changed = continuity == Continuity::Doubtful
+            || stored.revision != self.revision(stored.newest_relation);
+        let mut record = self.current(stored.clone());
+        record.needs_reconcile |= has_changed;
+        record
+            .reconcile
+            .iter_mut()
+            .for_each(|reconcile| reconcile.is_outdated |= has_changed);
+        if record.fingerprint == self.plan.fingerprints[self.output] {
+            record.key_columns.clone_from(&self.plan.key_columns);
+        } else {
+            // Its documents are of another shape, which no reconcile should mix with this one.
+            return Record {
+                revision: String::new(),
+                needs_reconcile: false,
+                reconcile: None,
+                load: None,
+                stale: record.stale || record.load.is_some(),
+                ..record
+            };
         }
+        if self.step.action == Action::Retire {
+            // Another deployment's slot says nothing about ours.
+            let is_anothers = index.label.as_ref().is_some_and(|label| {
+                slot_name(&label.deployment, &label.database) != self.survey.publication.name
+            });
+            record.stale |= record.load.take().is_some() || is_anothers;
+        }
+        if record.needs_reconcile && !self.is_staying {
+            // Should it come to stay after all, the missing revision has it reconciled then.
+            (record.revision, record.needs_reconcile, record.reconcile) =
+                (String::new(), false, None);
+        }
+        record
     }
 
-    pub fn resume(&self, want: &Want, name: &str, index: &Index) -> Member {
-        let mut member = self.carry_on(
-            want.plan,
-            want.outline.output,
-            name,
-            index,
-            Part::Loading("its load was interrupted, and goes on where it was"),
-        );
-        member.record.request = self.rebuild_token().or(member.record.request);
-        member
-    }
-
-    pub fn is_loading(&self, name: &str) -> bool {
-        self.standing
-            .records
-            .get(name)
-            .is_some_and(|record| record.load.is_some())
-    }
-
-    pub fn in_place(
-        &self,
-        want: &Want,
-        name: String,
-        index: &Index,
-        loads: bool,
-    ) -> Option<Member> {
-        let record = self.standing.records.get(&name);
-        let why = match self.continuity(&name, index) {
-            _ if record.is_none() => Some("it exists already, and is written in place"),
-            Continuity::Broken(why) => Some(why),
-            _ if record.is_some_and(|record| record.fingerprint != want.fingerprint()) => {
-                Some("its definition changed")
-            }
-            _ if self.is_loading(&name) => None,
-            _ => (loads && self.is_rebuild_asked(&name)).then_some("a bootstrap was asked for"),
-        };
-        let mut member = match why {
-            Some(why) => loads.then(|| self.new_load(want, name, Some(index), why))?,
-            None if self.is_loading(&name) => loads.then(|| self.resume(want, &name, index))?,
-            None => self.carry_on(want.plan, want.outline.output, &name, index, Part::Current),
-        };
-        // A load in place writes every row, but does not visit those that have gone meanwhile.
-        member.record.needs_reconcile |= why.is_some() && record.is_some();
-        member.record.in_place = Some(want.outline.definition.clone());
-        Some(member)
+    /// Absent if its ids may have been made of other columns than the plan's.
+    fn only_deleting(&self) -> Option<Record> {
+        let stored = self
+            .stored
+            .filter(|stored| stored.key_columns == self.plan.key_columns)?;
+        let has_missed = Some(stored.position) < self.survey.facts.resumes_at()
+            || stored.revision != self.revision(stored.newest_relation);
+        Some(Record {
+            stale: true,
+            load: None,
+            needs_reconcile: stored.needs_reconcile || has_missed,
+            reconcile: stored.reconcile.clone().filter(|_| !has_missed),
+            bindings: stored.bindings.clone(),
+            ..self.current(stored.clone())
+        })
     }
 }

@@ -4,15 +4,13 @@
 //! starts from what the two servers hold, exactly as after a crash. So there is one way to recover,
 //! and it is exercised all the time.
 
+mod assignment;
 mod checkpoint;
-mod continuity;
-pub mod course;
 mod duty;
 pub mod lead;
-mod members;
+pub mod members;
 mod prepare;
 mod rescue;
-mod rivals;
 mod run;
 pub mod survey;
 mod targets;
@@ -28,12 +26,15 @@ use tracing::{error, info, warn};
 use super::monitor::{Gauges, Role};
 use super::shared::{Backoff, ONE_SHOT_PATIENCE};
 use super::{Deployment, Error};
+use crate::problem::Problem;
 use crate::search::state::Ask;
 pub use checkpoint::HEARTBEAT;
 use survey::Assignment;
 
 /// A session that lasted this long was not part of the same outage as the one before it.
 const HEALTHY_SESSION: Duration = Duration::from_secs(5);
+/// So many sessions in a row that end alike and get nowhere are an error.
+const MOST_FUTILE: u32 = 5;
 const REPEAT_COMPLAINT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -69,7 +70,7 @@ pub struct Supervisor {
     goal: Goal,
     stop: CancellationToken,
     reloader: Reloader,
-    refusals: duty::Refusals,
+    holds_every_rebuild: bool,
     /// Our last replication backend, which may outlive its socket.
     backend: Option<i32>,
     is_slot_stuck: bool,
@@ -77,6 +78,10 @@ pub struct Supervisor {
     warnings: Option<Vec<String>>,
     /// It has been active or a standby, so its settings are right and a daemon no longer exits.
     has_started: bool,
+    /// It has stood by since it last led.
+    was_standby: bool,
+    /// How far the last session came.
+    reached: checkpoint::Reached,
 }
 
 fn is_meant_for(ask: &Ask, assignment: &Assignment) -> bool {
@@ -96,19 +101,34 @@ impl Supervisor {
             goal,
             stop,
             reloader: Reloader::default(),
-            refusals: duty::Refusals::default(),
+            holds_every_rebuild: false,
             backend: None,
             is_slot_stuck: false,
             warnings: None,
             has_started: false,
+            was_standby: false,
+            reached: Default::default(),
         }
     }
 
     /// For a daemon. One that `has_started` before a reload keeps running whatever happens.
-    pub fn with_reloader(self, reloader: Reloader, has_started: bool) -> Supervisor {
+    pub fn with_reloader(
+        self,
+        reloader: Reloader,
+        has_started: bool,
+        was_standby: bool,
+    ) -> Supervisor {
         Supervisor {
             reloader,
             has_started,
+            was_standby,
+            ..self
+        }
+    }
+
+    pub fn holding(self, holds_every_rebuild: bool) -> Supervisor {
+        Supervisor {
+            holds_every_rebuild,
             ..self
         }
     }
@@ -135,16 +155,37 @@ impl Supervisor {
 
     async fn run_sessions(mut self) -> Result<(), Error> {
         let (mut backoff, mut last_complaint) = (Backoff::default(), None::<(String, Instant)>);
+        let mut futile = (String::new(), 0);
         loop {
-            let began = Instant::now();
+            let (began, before) = (Instant::now(), self.reached.clone());
             let outcome = self.session().await;
             let was_working = std::mem::take(&mut self.gauges().lock().role) == Role::Following;
-            let Err(error) = outcome else { return Ok(()) };
+            let Err(mut error) = outcome else {
+                return Ok(());
+            };
             if self.stop.is_cancelled() {
                 return Ok(());
             }
-            if was_working && began.elapsed() >= HEALTHY_SESSION {
-                (backoff, last_complaint) = (Backoff::default(), None);
+            let has_progressed = self.reached.scans != before.scans
+                || (self.reached.position > before.position && began.elapsed() >= watch::INTERVAL);
+            if has_progressed || (was_working && began.elapsed() >= HEALTHY_SESSION) {
+                (backoff, last_complaint, futile.1) = (Backoff::default(), None, 0);
+            } else if was_working || matches!(error, Error::Outdated(_)) {
+                let cause = error.to_string();
+                let count = if cause == futile.0 { futile.1 + 1 } else { 1 };
+                futile = (cause, count);
+                if count >= MOST_FUTILE
+                    && (!error.is_transient()
+                        || matches!(error, Error::Outdated(_))
+                        || self.is_daemon())
+                {
+                    error = Problem::error(format!(
+                        "it starts over again and again without progress, because {}",
+                        futile.0
+                    ))
+                    .into();
+                    self.gauges().lock().note_stuck(error.to_string());
+                }
             }
             let can_wait = error.is_transient()
                 || self.is_slot_stuck

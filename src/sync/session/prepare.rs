@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
+use super::Supervisor;
 use super::survey::Survey;
-use super::{Supervisor, rivals};
 use crate::plan::publishing::{self, Change};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
@@ -21,7 +21,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(4);
 pub fn outstanding(survey: &Survey) -> Vec<Change> {
     let plans = survey.usable_plans();
     // Removals come first: a table that we cannot follow may be failing the application's writes.
-    let removals = publishing::removals(&plans, &survey.catalog, &survey.publication);
+    let removals = publishing::removals(&plans, &survey.catalog, &survey.publication)
+        .filter(|_| !survey.has_locked());
     let changes = if plans.is_empty() {
         Vec::new()
     } else {
@@ -43,16 +44,19 @@ impl Supervisor {
         replication: &mut Replication,
     ) -> Result<(Survey, Vec<Change>), Error> {
         let (slot, began, mut wait) = (self.slot_name(), Instant::now(), Wait::default());
-        let (mut attempts, mut has_no_rival) = (0, false);
+        let mut attempts = 0;
         loop {
             let mut survey =
-                Survey::take(&self.deployment, &self.assignment, control, Some(cluster)).await?;
+                Survey::take_promptly(&self.deployment, &self.assignment, control, Some(cluster))
+                    .await?;
             let problems = survey.facts.problems(&slot);
             if any_error(&problems) {
                 return Err(Error::Problems(problems));
             }
-            if !std::mem::replace(&mut has_no_rival, true) {
-                rivals::refuse(cluster, &self.assignment, &survey).await?;
+            // Making a slot would wait for the lock's holder anyway.
+            if survey.has_locked() && survey.facts.resumes_at().is_none() {
+                survey = Survey::take(&self.deployment, &self.assignment, control, Some(cluster))
+                    .await?;
             }
             if survey.facts.slot.is_some() && (self.is_slot_stuck || survey.is_slot_spoilt()) {
                 warn!(
@@ -91,8 +95,13 @@ impl Supervisor {
                     tokio::time::sleep(setup::RETRY_PAUSE).await;
                     continue;
                 }
-                survey = Survey::take(&self.deployment, &self.assignment, control, Some(cluster))
-                    .await?;
+                survey = Survey::take_promptly(
+                    &self.deployment,
+                    &self.assignment,
+                    control,
+                    Some(cluster),
+                )
+                .await?;
                 changes = outstanding(&survey);
                 self.hold_back_unready(&mut survey, &waiting);
             }

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use super::checkpoint::Checkpoints;
-use super::course::{Course, Orders, Part};
 use super::duty::Duty;
 use super::survey::Survey;
-use super::{Goal, Supervisor, is_meant_for, targets, watch};
+use super::{Goal, Supervisor, is_meant_for, members, targets, watch};
 use crate::postgres::{self, Lsn, Stream};
 use crate::problem::{Problem, Severity};
 use crate::schema::STATE_INDEX;
-use crate::search::Cluster;
 use crate::search::state::{self, Ask, Mailbox};
+use crate::search::{Cluster, generation};
 use crate::sync::feed::Feed;
+use crate::sync::lifecycle::{Decision, Intent};
 use crate::sync::monitor::Role;
 use crate::sync::shared::Shared;
 use crate::sync::{Error, stream, whole};
@@ -137,17 +138,10 @@ impl Supervisor {
         } else {
             None
         };
-        // The stream can never get past a change from while the publication did not exist, or one
-        // with bytes that are not text.
-        let impassable = [
-            SqlState::UNDEFINED_OBJECT,
-            SqlState::CHARACTER_NOT_IN_REPERTOIRE,
-            SqlState::UNTRANSLATABLE_CHARACTER,
-        ];
+        // The stream can never get past a change from while the publication did not exist.
         self.is_slot_stuck = running.has_stream_failed
-            && failure
-                .and_then(|error| error.code())
-                .is_some_and(|code| impassable.contains(code));
+            && failure.and_then(|error| error.code()) == Some(&SqlState::UNDEFINED_OBJECT);
+        self.reached = running.checkpoints.reached(&running.shared);
         running.close(failure.is_none()).await;
         outcome
     }
@@ -175,31 +169,42 @@ impl Supervisor {
         let cluster = state::with_own_aliases(&cluster, &mailbox);
         let (asks, ()) =
             tokio::try_join!(mailbox.read(&cluster), state::fence(&cluster, STATE_INDEX))?;
-        let mut courses = self.decide(&survey, asks);
-        let was_sound: Vec<bool> = courses
-            .iter()
-            .map(|(course, _)| course.trouble.is_none())
-            .collect();
-
         let shared = Arc::new(Shared::new(
             &deployment,
             &database,
             control,
             cluster,
             start,
+            survey.facts.encoding,
             self.is_daemon(),
         ));
-        let will_load = courses
+        let assignment = self.assignment.clone();
+        let indices = assignment.indices().into_iter();
+        let (locked, free): (Vec<&str>, Vec<&str>) =
+            indices.partition(|index| survey.is_locked(&self.assignment, index));
+        let mut decided: Vec<_> = free
             .iter()
-            .any(|(course, _)| course.load_reason().is_some());
+            .map(|index| self.decide(&survey, index, &asks))
+            .collect();
+        let was_blocked = decided
+            .iter()
+            .filter(|(decision, _)| decision.blocked.is_some())
+            .count();
         // Creating an index takes the engine a while.
+        let will_load = decided
+            .iter()
+            .any(|(decision, _)| decision.load_reason().is_some());
         let readers = if will_load {
             deployment.settings.concurrency + 1
         } else {
             0
         };
+        let opening = decided.iter_mut().map(|(decision, ask)| {
+            let members = members::members(&survey, &self.assignment, decision, ask.as_ref());
+            targets::open(&shared, decision, members)
+        });
         let (opened, ()) = tokio::join!(
-            targets::open_all(&shared, &mut courses),
+            try_join_all(opening.collect::<Vec<_>>()),
             shared.reader.connect_ahead(readers)
         );
         let opened = opened?;
@@ -207,31 +212,31 @@ impl Supervisor {
         let stream = tokio::time::timeout(START_PATIENCE, replication.start(&slot, &slot))
             .await
             .map_err(|_| postgres::Error::silent())??;
-        let checkpoints = Arc::new(Checkpoints::new(feeds.clone(), stream.feedback()));
-        self.announce(&survey, &courses);
-        let mut running = Running {
-            shared,
-            feeds,
-            checkpoints,
-            stream,
-            tasks: JoinSet::new(),
-            duties: JoinSet::new(),
-            began_at: survey.facts.position,
-            has_stream_failed: false,
-        };
-
-        let Running {
-            shared,
-            feeds,
-            checkpoints,
-            tasks,
-            duties,
-            ..
-        } = &mut running;
-        if courses
+        // The slot keeps the changes of a locked index for the session that can read it.
+        let feedback = locked.is_empty().then(|| stream.feedback());
+        let checkpoints = Arc::new(Checkpoints::new(feeds.clone(), feedback));
+        // The records must tell of every partition before its rows can reach a document.
+        if feeds
             .iter()
-            .zip(was_sound)
-            .any(|((course, _), was_sound)| was_sound && course.trouble.is_some())
+            .any(|feed| feed.plan().unknown_partitions.is_some())
+        {
+            checkpoints.save(&shared).await?;
+        }
+        for index in &locked {
+            warn!(
+                index,
+                "it waits for a table that is locked, while the other indices go on"
+            );
+        }
+        let (mut tasks, mut duties) = (JoinSet::new(), JoinSet::new());
+        if !locked.is_empty() {
+            duties.spawn(std::future::pending());
+        }
+        if decided
+            .iter()
+            .filter(|(decision, _)| decision.blocked.is_some())
+            .count()
+            > was_blocked
         {
             tasks.spawn(async {
                 tokio::time::sleep(CREATION_RETRY).await;
@@ -240,18 +245,24 @@ impl Supervisor {
                 ))
             });
         }
+        let waits_for_lock = |ask: &&Ask| {
+            locked.contains(&ask.index.as_str()) && is_meant_for(ask, &self.assignment)
+        };
+        let taken = decided
+            .iter()
+            .filter_map(|(_, ask)| ask.as_ref())
+            .chain(asks.iter().filter(waits_for_lock));
         let engine = watch::Engine {
             shared: shared.clone(),
             feeds: feeds.clone(),
             assignment: self.assignment.clone(),
             mailbox: mailbox.clone(),
-            taken: courses
-                .iter()
-                .filter_map(|(_, ask)| Some(ask.as_ref()?.token.clone()))
-                .collect(),
+            taken: taken.map(|ask| ask.token.clone()).collect(),
             reloader: self.reloader.clone(),
             is_daemon: self.is_daemon(),
         };
+        self.announce(&survey, &decided);
+        let began_at = survey.facts.position;
         tasks.spawn(engine.watch());
         tasks.spawn(watch::database(shared.clone(), survey, waiting));
         let (saver, its_shared) = (checkpoints.clone(), shared.clone());
@@ -262,76 +273,56 @@ impl Supervisor {
             )
             .map(drop)
         });
+        for ((decision, ask), opened) in decided.into_iter().zip(opened) {
+            let is_next_taken = self
+                .assignment
+                .indices()
+                .contains(generation::next_alias(&decision.index).as_str());
+            let duty = Duty {
+                decision,
+                ask,
+                is_next_taken,
+                opened,
+                feeds: feeds.to_vec(),
+            };
+            duty.sweep_all(
+                duty.is_repair() && self.assignment.is_sole_source(&duty.decision.index),
+            );
+            duties.spawn(duty.run(shared.clone(), checkpoints.clone(), mailbox.clone()));
+        }
         for feed in feeds.iter() {
             tasks.spawn(whole::keep_up(shared.clone(), feed.clone()));
             tasks.spawn(whole::keep_retrying_rejected(shared.clone(), feed.clone()));
             tasks.spawn(stream::work_off(shared.clone(), feed.clone()));
         }
-        for ((course, ask), opened) in courses.into_iter().zip(opened) {
-            let duty = Duty {
-                is_sole_source: self.assignment.is_sole_source(&course.index),
-                course,
-                ask,
-                opened,
-                feeds: feeds.to_vec(),
-            };
-            duties.spawn(duty.run(
-                shared.clone(),
-                checkpoints.clone(),
-                mailbox.clone(),
-                self.refusals.clone(),
-            ));
-        }
-        Ok(Some(running))
+        Ok(Some(Running {
+            shared,
+            feeds,
+            checkpoints,
+            stream,
+            tasks,
+            duties,
+            began_at,
+            has_stream_failed: false,
+        }))
     }
 
-    fn decide(&self, survey: &Survey, asks: Vec<Ask>) -> Vec<(Course, Option<Ask>)> {
-        let course = |index: &str| {
-            let ask = asks.iter().find(|ask| {
-                ask.index == index && ask.outcome.is_none() && is_meant_for(ask, &self.assignment)
-            });
-            let builds = ask.is_some() || !matches!(self.goal, Goal::Answer(_));
-            let decide = |builds| {
-                Course::decide(
-                    survey,
-                    &self.assignment,
-                    index,
-                    &Orders {
-                        deployment: &self.deployment.settings.name,
-                        ask,
-                        builds,
-                    },
-                )
-            };
-            let course = decide(builds);
-            let loading = course
-                .members
-                .iter()
-                .filter(|member| matches!(member.part, Part::Loading(_)));
-            let fingerprints: Vec<String> = loading
-                .map(|member| member.record.fingerprint.clone())
-                .collect();
-            match self
-                .refusals
-                .lock()
-                .unwrap()
-                .get(index)
-                .filter(|(refused, _)| ask.is_none() && *refused == fingerprints)
-            {
-                Some((_, problem)) => (
-                    Course {
-                        trouble: Some(problem.clone()),
-                        ..decide(false)
-                    },
-                    None,
-                ),
-                None => (course, ask.cloned()),
-            }
+    fn decide(&self, survey: &Survey, index: &str, asks: &[Ask]) -> (Decision, Option<Ask>) {
+        let ask = asks.iter().find(|ask| {
+            ask.index == index && ask.outcome.is_none() && is_meant_for(ask, &self.assignment)
+        });
+        let intent = Intent {
+            ask,
+            only_follows: ask.is_none() && matches!(self.goal, Goal::Answer(_)),
+            holds_every_rebuild: self.holds_every_rebuild,
         };
-        self.assignment.indices().into_iter().map(course).collect()
+        (
+            survey.decide(&self.deployment, &self.assignment, index, intent),
+            ask.cloned(),
+        )
     }
 
-    fn announce(&mut self, survey: &Survey, courses: &[(Course, Option<Ask>)]) {
+    fn announce(&mut self, survey: &Survey, decided: &[(Decision, Option<Ask>)]) {
         let problems = survey
             .plans
             .iter()
@@ -354,20 +345,22 @@ impl Supervisor {
         let mut readings = gauges.lock();
         readings
             .indices
-            .retain(|index, _| courses.iter().any(|(course, _)| course.index == *index));
-        for (course, _) in courses {
-            if let Some(trouble) = &course.trouble {
+            .retain(|index, _| survey.standings.contains_key(index));
+        for (name, stored) in &survey.standings {
+            readings.index(name).is_searchable = stored.searched(name).next().is_some();
+        }
+        for (decision, _) in decided {
+            if let Some(trouble) = &decision.blocked {
                 error!(
-                    index = course.index,
+                    index = decision.index,
                     "this index stays as it is until this is mended: {trouble}"
                 );
             }
-            let index = readings.index(&course.index);
-            index.is_troubled = course.trouble.is_some();
-            index.is_searchable = survey.standings[&course.index]
-                .indices
-                .iter()
-                .any(|found| found.is_searched_as(&course.index));
+            let index = readings.index(&decision.index);
+            (index.trouble, index.is_held) = (
+                decision.blocked.as_ref().map(Problem::to_string),
+                decision.held().is_some(),
+            );
         }
         readings.role = Role::Following;
         self.has_started = true;

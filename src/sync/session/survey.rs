@@ -2,176 +2,29 @@
 //! `verify` and every session start from here.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
+pub use super::assignment::Assignment;
+use super::assignment::Outline;
+use crate::plan::Plan;
 use crate::plan::catalog::{Catalog, Oid};
 use crate::plan::publishing::{self, Publication};
-use crate::plan::{Plan, definition_hash};
-use crate::postgres::catalog::{self, Planned};
+use crate::plan::renames::Binding;
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
-use crate::postgres::setup;
-use crate::problem::{Place, Problem, any_error};
+use crate::postgres::planning::{self, Options, Planned};
+use crate::postgres::{catalog, setup};
+use crate::problem::{Problem, any_error};
 use crate::schema::Entry;
 use crate::search::Cluster;
-use crate::search::generation::{self, Index};
-use crate::search::state::{self, Record};
+use crate::search::state::Record;
+use crate::sync::lifecycle::{self, Decision, Intent, Situation, Stored, Stream, Wanted};
 use crate::sync::{Deployment, Error};
-use crate::transform::{Field, Flow, Kind, Program};
 
-/// What a schema file asks of one database.
-#[derive(Clone, Debug)]
-pub struct Assignment {
-    pub database: String,
-    pub entries: Vec<Entry>,
-    /// Every output of the entries, in order.
-    pub outlines: Vec<Outline>,
-    /// Other databases that the file feeds into the same indices, by index.
-    pub partners: BTreeSet<(String, String)>,
-    programs: Vec<Program>,
-}
-
-/// What is known of an output before any server is asked.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outline {
-    pub entry: usize,
-    pub output: usize,
-    pub index: String,
-    pub definition: String,
-}
-
-fn flow_alone(entry: &Entry) -> Flow {
-    Flow::compile(entry, Field::new("", Kind::Unknown), &[], &mut Vec::new())
-}
-
-impl Assignment {
-    /// One for each database, in the order of the file.
-    pub fn all(entries: &[Entry]) -> Vec<Assignment> {
-        let mut all: Vec<Assignment> = Vec::new();
-        for entry in entries {
-            let at = all
-                .iter()
-                .position(|known| known.database == entry.database)
-                .unwrap_or(all.len());
-            if at == all.len() {
-                let database = entry.database.clone();
-                all.push(Assignment {
-                    database,
-                    entries: Vec::new(),
-                    outlines: Vec::new(),
-                    partners: BTreeSet::new(),
-                    programs: Vec::new(),
-                });
-            }
-            let (assignment, flow) = (&mut all[at], flow_alone(entry));
-            assignment
-                .outlines
-                .extend(
-                    flow.outputs()
-                        .iter()
-                        .enumerate()
-                        .map(|(output, made)| Outline {
-                            entry: assignment.entries.len(),
-                            output,
-                            index: made.output.index.clone(),
-                            definition: definition_hash(&made.definition),
-                        }),
-                );
-            assignment.programs.extend_from_slice(flow.programs());
-            assignment.entries.push(entry.clone());
-        }
-        let fed: Vec<_> = all
-            .iter()
-            .flat_map(|one| {
-                one.outlines
-                    .iter()
-                    .map(|outline| (outline.index.clone(), one.database.clone()))
-            })
-            .collect();
-        for one in &mut all {
-            one.partners = fed
-                .iter()
-                .filter(|(index, database)| {
-                    *database != one.database && one.indices().contains(index.as_str())
-                })
-                .cloned()
-                .collect();
-        }
-        all
-    }
-
-    pub fn indices(&self) -> BTreeSet<&str> {
-        self.outlines
-            .iter()
-            .map(|outline| outline.index.as_str())
-            .collect()
-    }
-
-    pub fn outlines_of<'a>(&'a self, index: &'a str) -> impl Iterator<Item = &'a Outline> {
-        self.outlines
-            .iter()
-            .filter(move |outline| outline.index == index)
-    }
-
-    /// Whether one output of the whole file feeds `index`.
-    pub fn is_sole_source(&self, index: &str) -> bool {
-        self.outlines_of(index).count() == 1
-            && !self.partners.iter().any(|(shared, _)| shared == index)
-    }
-
-    pub fn definitions_of(&self, index: &str) -> Vec<String> {
-        let definitions: BTreeSet<String> = self
-            .outlines_of(index)
-            .map(|outline| outline.definition.clone())
-            .collect();
-        Vec::from_iter(definitions)
-    }
-
-    pub fn asks_the_same_as(&self, other: &Assignment) -> bool {
-        (&self.database, &self.outlines, &self.partners)
-            == (&other.database, &other.outlines, &other.partners)
-    }
-
-    /// What our state knows the `ordinal`th output by when it writes into an index not of our making.
-    pub fn in_place_name(&self, index: &str, ordinal: usize) -> String {
-        generation::name_from(index, &format!("{ordinal} {}", self.database))
-    }
-
-    /// The entry that a generation was built from, unless the file still has it. What the engine
-    /// stores is not trusted to name a program that the file does not.
-    fn former_entry(&self, index: &Index) -> Option<Entry> {
-        let label = index.label.as_ref().filter(|label| {
-            label.database == self.database && index.is_searched_as(&label.index)
-        })?;
-        let definition = serde_json::from_str(&label.definition).ok()?;
-        if self
-            .definitions_of(&label.index)
-            .contains(&definition_hash(&definition))
-        {
-            return None;
-        }
-        let mut problems = Vec::new();
-        let entry = Entry::read(&definition, &Place::default(), &mut problems)
-            .filter(|_| !any_error(&problems))?;
-        let flow = flow_alone(&entry);
-        (flow.outputs().len() == 1
-            && flow
-                .programs()
-                .iter()
-                .all(|program| self.programs.contains(program)))
-        .then_some(entry)
-    }
-}
-
-/// What the engine holds under one index name.
-#[derive(Default)]
-pub struct Standing {
-    pub indices: Vec<Index>,
-    /// By generation.
-    pub records: HashMap<String, Record>,
-}
+/// How long a locked table may hold up the indices that do not read it.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Survey {
     pub facts: Facts,
@@ -180,69 +33,150 @@ pub struct Survey {
     pub empty_partitions: BTreeSet<Oid>,
     /// The assignment's entries, and after them the former entries of live generations.
     pub entries: Vec<Entry>,
+    /// How they were planned.
+    pub options: Options,
     /// By entry. There is a plan only where it can be followed safely.
     pub plans: Vec<Planned>,
+    /// By entry, for live ones without a plan: one that only deletes.
+    pub deleting: HashMap<usize, Planned>,
     /// The position in `entries` of each generation's former entry.
-    former: HashMap<String, usize>,
-    /// Empty if the engine was not asked.
-    pub standings: BTreeMap<String, Standing>,
+    pub former: HashMap<String, usize>,
+    /// By index name. Empty if the engine was not asked.
+    pub standings: BTreeMap<String, Stored>,
 }
 
 impl Survey {
+    /// Waits for any table that is locked.
     pub async fn take(
         deployment: &Deployment,
         assignment: &Assignment,
         control: &Control,
         cluster: Option<&Cluster>,
     ) -> Result<Survey, Error> {
+        Survey::within(deployment, assignment, control, cluster, None).await
+    }
+
+    /// Leaves out the entries that read a locked table.
+    pub async fn take_promptly(
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+    ) -> Result<Survey, Error> {
+        Survey::within(
+            deployment,
+            assignment,
+            control,
+            cluster,
+            Some(LOCK_PATIENCE),
+        )
+        .await
+    }
+
+    async fn within(
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+        lock_patience: Option<Duration>,
+    ) -> Result<Survey, Error> {
         let slot = deployment.slot_name(&assignment.database);
         // The slot is read first: a running daemon saves its records before it moves the slot.
         let facts = Facts::load(control, &slot).await?;
-        let indices = assignment.indices();
-        let standings = cluster.into_iter().flat_map(|cluster| {
-            indices
+        let mut standings = BTreeMap::new();
+        if let Some(cluster) = cluster {
+            let indices = assignment.indices();
+            let stored: Vec<_> = indices
                 .iter()
-                .map(|index| standing(cluster, assignment, index))
-        });
-        let standings: BTreeMap<String, Standing> = try_join_all(standings.collect::<Vec<_>>())
-            .await?
-            .into_iter()
-            .collect();
+                .map(|index| assignment.stored(cluster, index))
+                .collect();
+            standings.extend(
+                indices
+                    .iter()
+                    .map(|index| index.to_string())
+                    .zip(try_join_all(stored).await?),
+            );
+        }
+        let bindings_in = |stored: &Stored| -> Vec<Binding> {
+            let ours = stored
+                .records
+                .values()
+                .filter(|record| record.origin.is_same_database(&facts.origin));
+            ours.flat_map(|record| record.bindings.clone()).collect()
+        };
         let (mut entries, mut former) = (assignment.entries.clone(), HashMap::new());
-        for index in standings.values().flat_map(|standing| &standing.indices) {
-            if let Some(entry) = assignment.former_entry(index) {
-                former.insert(index.name.clone(), entries.len());
-                entries.push(entry);
+        let mut options = Options {
+            bindings: vec![Vec::new(); entries.len()],
+            lock_patience,
+        };
+        for (index, stored) in &standings {
+            for outline in assignment.outlines_of(index) {
+                options.bindings[outline.entry].extend(bindings_in(stored));
+            }
+            for found in &stored.indices {
+                if let Some(entry) = assignment.former_entry(found) {
+                    former.insert(found.name.clone(), entries.len());
+                    entries.push(entry);
+                    options.bindings.push(bindings_in(stored));
+                }
             }
         }
         let publication = setup::publication(control, &slot).await?;
-        let resolved = catalog::resolve(control, &entries).await?;
+        let resolved = planning::resolve_with(control, &entries, &options).await?;
         let mut survey = Survey {
             facts,
             publication,
             empty_partitions: catalog::empty_partitions(control, &resolved.catalog).await?,
             catalog: resolved.catalog,
             entries,
+            options,
             plans: resolved.plans,
+            deleting: HashMap::new(),
             former,
             standings,
         };
-        for at in 0..survey.plans.len() {
-            if let Some(plan) = survey.plans[at].plan.clone() {
-                let mut problems = publishing::hazards(&plan, &survey.catalog, &slot);
-                problems.extend(publishing::forbidden(
-                    &plan,
-                    &survey.catalog,
-                    &survey.publication,
-                    survey.is_live(assignment, at),
-                ));
-                problems
-                    .into_iter()
-                    .for_each(|problem| survey.report(at, problem));
+        survey.refuse_twins(assignment);
+        for entry in 0..survey.plans.len() {
+            survey.vet(control, assignment, entry).await?;
+        }
+        Ok(survey)
+    }
+
+    /// Takes away a plan that cannot be followed safely, and finds what may be left of it.
+    async fn vet(
+        &mut self,
+        control: &Control,
+        assignment: &Assignment,
+        entry: usize,
+    ) -> Result<(), Error> {
+        let is_live = self.is_live(assignment, entry);
+        let objections = |survey: &Survey, plan: &Plan| {
+            let mut problems = publishing::hazards(plan, &survey.catalog, &survey.publication.name);
+            problems.extend(publishing::forbidden(
+                plan,
+                &survey.catalog,
+                &survey.publication,
+                is_live,
+            ));
+            problems
+        };
+        if let Some(plan) = self.plans[entry].plan.clone() {
+            for problem in objections(self, &plan) {
+                self.report(entry, problem);
             }
         }
-        survey.refuse_twins(assignment);
-        Ok(survey)
+        let planned = &self.plans[entry];
+        if is_live && planned.plan.is_none() && !planned.is_locked {
+            let bindings = &self.options.bindings[entry];
+            let mut deleting =
+                planning::deleting(control, &self.catalog, &self.entries[entry], bindings).await?;
+            deleting
+                .plan
+                .take_if(|plan| any_error(&objections(self, plan)));
+            self.plans[entry].is_locked = deleting.is_locked;
+            self.deleting.insert(entry, deleting);
+        }
+        Ok(())
     }
 
     pub fn report(&mut self, entry: usize, problem: Problem) {
@@ -275,19 +209,18 @@ impl Survey {
     /// comes from a change to the database and not from an edit.
     pub fn is_live(&self, assignment: &Assignment, entry: usize) -> bool {
         let is_served = |outline: &Outline| {
-            self.standings.get(&outline.index).is_some_and(|standing| {
-                let searched = standing
-                    .indices
-                    .iter()
-                    .filter(|index| index.is_searched_as(&outline.index));
-                let labels = searched.filter_map(|index| index.label.as_ref());
-                let mut stored =
-                    labels.filter_map(|label| serde_json::from_str(&label.definition).ok());
-                stored.any(|definition| definition_hash(&definition) == outline.definition)
-                    || standing
-                        .records
-                        .values()
-                        .any(|record| record.in_place.as_ref() == Some(&outline.definition))
+            self.standings.get(&outline.index).is_some_and(|stored| {
+                let labels = stored
+                    .searched(&outline.index)
+                    .filter_map(|index| index.label.as_ref());
+                let in_place = stored
+                    .records
+                    .values()
+                    .filter_map(|record| record.in_place.clone());
+                labels
+                    .map(lifecycle::definition_of)
+                    .chain(in_place)
+                    .any(|definition| definition == outline.definition)
             })
         };
         assignment
@@ -297,15 +230,78 @@ impl Survey {
             .all(is_served)
     }
 
-    pub fn former_plan(&self, generation: &str) -> Option<&Arc<Plan>> {
-        self.plans[*self.former.get(generation)?].plan.as_ref()
+    pub fn usable_plans(&self) -> Vec<&Plan> {
+        let all = self.plans.iter().chain(self.deleting.values());
+        all.filter_map(|planned| planned.plan.as_deref()).collect()
     }
 
-    pub fn usable_plans(&self) -> Vec<&Plan> {
-        self.plans
+    pub fn has_locked(&self) -> bool {
+        self.plans.iter().any(|planned| planned.is_locked)
+    }
+
+    /// Whether nothing can be decided about an index until someone releases a lock.
+    pub fn is_locked(&self, assignment: &Assignment, index: &str) -> bool {
+        let former = self.standings[index]
+            .indices
             .iter()
-            .filter_map(|planned| planned.plan.as_deref())
-            .collect()
+            .filter_map(|found| self.former.get(&found.name).copied());
+        let mut entries = assignment
+            .outlines_of(index)
+            .map(|outline| outline.entry)
+            .chain(former);
+        entries.any(|entry| self.plans[entry].is_locked)
+    }
+
+    pub fn stream(&self) -> Stream<'_> {
+        Stream {
+            origin: &self.facts.origin,
+            position: self.facts.position,
+            resumes_at: self.facts.resumes_at(),
+            publication: self.publication.oid,
+        }
+    }
+
+    pub fn decide(
+        &self,
+        deployment: &Deployment,
+        assignment: &Assignment,
+        index: &str,
+        intent: Intent,
+    ) -> Decision {
+        let unexplained = Problem::error("its definition does not resolve");
+        let outputs = assignment
+            .outlines_of(index)
+            .zip(assignment.identities(index))
+            .map(|(outline, identity)| {
+                let Planned { plan, problems, .. } = &self.plans[outline.entry];
+                let cause = || {
+                    problems
+                        .iter()
+                        .find(|problem| problem.is_error())
+                        .unwrap_or(&unexplained)
+                };
+                let fingerprint = plan
+                    .as_ref()
+                    .map(|plan| plan.fingerprints[outline.output].as_str());
+                Wanted {
+                    identity,
+                    fingerprint: fingerprint.ok_or_else(cause),
+                }
+            });
+        let partners = assignment
+            .partners
+            .iter()
+            .filter(|(shared, _)| shared == index);
+        lifecycle::decide(&Situation {
+            index,
+            deployment: &deployment.settings.name,
+            database: &assignment.database,
+            partners: partners.map(|(_, database)| database.as_str()).collect(),
+            outputs: outputs.collect(),
+            stored: &self.standings[index],
+            stream: self.stream(),
+            intent,
+        })
     }
 
     /// Whether the slot has to be made anew: it is invalid, or it holds changes from while there
@@ -325,30 +321,4 @@ impl Survey {
         };
         slot.is_lost || self.publication.oid.is_none() || records.any(is_of_earlier_publication)
     }
-}
-
-async fn standing(
-    cluster: &Cluster,
-    assignment: &Assignment,
-    index: &str,
-) -> Result<(String, Standing), Error> {
-    let indices = generation::find(cluster, index).await?;
-    let mut names: Vec<String> = indices
-        .iter()
-        .filter(|found| found.label.is_some())
-        .map(|found| found.name.clone())
-        .collect();
-    if names.len() < indices.len() {
-        names.extend(
-            (0..assignment.outlines_of(index).count())
-                .map(|ordinal| assignment.in_place_name(index, ordinal)),
-        );
-    }
-    let records = state::records(cluster, &names).await?;
-    let records = names
-        .into_iter()
-        .zip(records)
-        .filter_map(|(name, record)| Some((name, record?)))
-        .collect();
-    Ok((index.to_owned(), Standing { indices, records }))
 }

@@ -2,47 +2,60 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use serde_json::json;
 use tracing::info;
 
-use super::course::{Course, Member, Part};
+use super::members::Member;
 use crate::plan::Plan;
 use crate::problem::Problem;
 use crate::search::client::Error as SearchError;
 use crate::search::generation::{self, Index, Label};
-use crate::search::state::{self, Ask};
+use crate::search::state;
 use crate::search::template;
 use crate::sync::Error;
 use crate::sync::compare::Generation;
 use crate::sync::feed::Feed;
+use crate::sync::lifecycle::{Action, Decision};
 use crate::sync::shared::Shared;
 use crate::sync::write::Target;
 
 pub struct Opened {
     pub plan: Arc<Plan>,
     pub output: usize,
-    pub part: Part,
+    pub action: Action,
     pub target: Arc<Target>,
 }
 
-/// If the engine will not create a generation, the course gets that as its trouble and only what
-/// is live is followed.
-pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, Error> {
-    for name in &course.litter {
+/// If the engine will not create a generation, the index is blocked and only what is live is followed.
+pub async fn open(
+    shared: &Shared,
+    decision: &mut Decision,
+    members: Vec<Member>,
+) -> Result<Vec<Opened>, Error> {
+    for name in &decision.obsolete {
         state::drop_generation(&shared.cluster, name).await?;
     }
-    if let Some(why) = course.load_reason() {
-        info!(index = course.index, "loading, because {why}");
+    if let Some(why) = decision.load_reason() {
+        info!(index = decision.index, "loading, because {why}");
     }
-    let mut opened = Vec::new();
-    for member in std::mem::take(&mut course.members) {
+    let (mut opened, next) = (Vec::new(), generation::next_alias(&decision.index));
+    for member in members {
         let alias = generation::new_write_alias(&member.name);
         let index = match &member.index {
             Some(index) => {
                 generation::fence(&shared.cluster, &index.name, index.aliases.keys(), &alias)
-                    .await
-                    .map(|()| index.clone())?
+                    .await?;
+                if index.label.is_some()
+                    && index.aliases.contains_key(&next)
+                    && decision.held().is_none()
+                {
+                    generation::change_aliases(
+                        &shared.cluster,
+                        &[generation::remove(&index.name, &next)],
+                    )
+                    .await?;
+                }
+                index.clone()
             }
             None => match create(shared, &member, &alias).await {
                 Err(
@@ -51,13 +64,9 @@ pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, E
                     },
                 ) => {
                     let output = &member.plan.outputs()[member.output].output;
-                    course.trouble = Some(
-                        Problem::error(format!(
-                            "the index {:?} cannot be created: {error}",
-                            course.index
-                        ))
-                        .at(&output.place),
-                    );
+                    let message =
+                        format!("the index {:?} cannot be created: {error}", decision.index);
+                    decision.blocked = Some(Problem::error(message).at(&output.place));
                     continue;
                 }
                 created => created?,
@@ -65,11 +74,13 @@ pub async fn open(shared: &Shared, course: &mut Course) -> Result<Vec<Opened>, E
         };
         opened.push(target(shared, member, &index, alias).await?);
     }
-    if course.trouble.is_some() {
-        opened.retain(|opened| {
-            !matches!(opened.part, Part::Loading(_)) || !opened.target.generation.is_ours()
-        });
-        course.outgoing.clear();
+    if decision.blocked.is_some()
+        && opened
+            .iter()
+            .all(|opened| opened.target.generation.is_ours() || !opened.action.is_load())
+    {
+        opened.retain(|opened| !opened.action.is_load());
+        decision.cutover = None;
     }
     Ok(opened)
 }
@@ -106,7 +117,7 @@ async fn target(
         output,
         name,
         mut record,
-        part,
+        action,
         index: existing,
     } = member;
     let generation =
@@ -137,7 +148,7 @@ async fn target(
     Ok(Opened {
         plan,
         output,
-        part,
+        action,
         target,
     })
 }
@@ -161,17 +172,4 @@ pub fn feeds<'a>(opened: impl Iterator<Item = &'a Opened>) -> Arc<[Arc<Feed>]> {
         .into_iter()
         .map(|(first, targets)| Arc::new(Feed::new(first.plan.clone(), targets)))
         .collect()
-}
-
-pub async fn open_all(
-    shared: &Shared,
-    courses: &mut [(Course, Option<Ask>)],
-) -> Result<Vec<Vec<Opened>>, Error> {
-    try_join_all(
-        courses
-            .iter_mut()
-            .map(|(course, _)| open(shared, course))
-            .collect::<Vec<_>>(),
-    )
-    .await
 }

@@ -9,7 +9,7 @@ use super::survey::{Assignment, Survey};
 use super::{Reloader, is_meant_for};
 use crate::plan::publishing::Change;
 use crate::postgres::facts::Facts;
-use crate::postgres::{self, catalog, setup};
+use crate::postgres::{self, catalog, planning, setup};
 use crate::problem::any_error;
 use crate::schema::STATE_INDEX;
 use crate::search::generation;
@@ -18,7 +18,7 @@ use crate::sync::Error;
 use crate::sync::feed::{Feed, active_targets};
 use crate::sync::shared::Shared;
 
-const INTERVAL: Duration = Duration::from_secs(2);
+pub const INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn database(
     shared: Arc<Shared>,
@@ -34,8 +34,9 @@ pub async fn database(
 
 async fn poll_database(shared: &Shared, survey: &Survey, waiting: &[Change]) -> Result<(), Error> {
     let (control, slot) = (&*shared.control, &survey.publication.name);
-    // A table that is missing, or a privilege, has no catalog row of ours to watch.
-    let has_unresolved = survey.plans.iter().any(|planned| planned.plan.is_none());
+    // A name that is missing, a privilege or a lock has no catalog row of ours to watch.
+    let has_unresolved =
+        (survey.plans.iter()).any(|planned| planned.plan.is_none() || planned.follows_renames);
     let (mut facts, mut known) = (survey.facts.clone(), String::new());
     loop {
         {
@@ -54,17 +55,24 @@ async fn poll_database(shared: &Shared, survey: &Survey, waiting: &[Change]) -> 
         }
         let signature = catalog::signature(control, &survey.catalog).await?;
         if signature != known || has_unresolved {
+            let now = planning::resolve_with(control, &survey.entries, &survey.options).await?;
+            let both = || now.plans.iter().zip(&survey.plans);
+            if both().any(|(now, then)| !now.is_locked && then.is_locked) {
+                return Err(Error::Outdated("a table is no longer locked".to_owned()));
+            }
+            // A lock hides what the server would say to our statements, but not the tables.
+            let is_partial = both().any(|(now, then)| now.is_locked && !then.is_locked);
             let is_same = setup::publication(control, slot).await? == survey.publication
-                && catalog::resolve(control, &survey.entries)
-                    .await?
-                    .catalog
-                    .agrees_with(&survey.catalog);
+                && match is_partial {
+                    true => now.catalog.relations == survey.catalog.relations,
+                    false => now.catalog.agrees_with(&survey.catalog),
+                };
             if !is_same {
                 return Err(Error::Outdated(
                     "the tables or their publication have changed".to_owned(),
                 ));
             }
-            known = signature;
+            known = if is_partial { String::new() } else { signature };
         }
         setup::attempt(control, waiting).await?;
     }

@@ -53,7 +53,7 @@ pub async fn follow(
 ) -> Result<(), Error> {
     let mut follower = Follower {
         shared,
-        routes: Routes::new(feeds),
+        routes: Routes::new(feeds, shared.encoding),
         transaction: None,
         round: None,
         changes: 0,
@@ -81,9 +81,9 @@ pub async fn follow(
             Some(finished) = running.next_finished() => finished?,
             () = stop.cancelled(), if !is_stopping => {}
             event = stream.next(), if !is_full && !is_stopping => {
-                follower.take(event?)?;
+                follower.take(event?).await?;
                 while stream.buffered() && !follower.round.as_ref().is_some_and(Round::is_full) {
-                    follower.take(stream.next().await?)?;
+                    follower.take(stream.next().await?).await?;
                 }
             }
             () = tokio::time::sleep_until(start_at.unwrap_or_else(Instant::now)), if start_at.is_some() => {}
@@ -92,7 +92,7 @@ pub async fn follow(
 }
 
 impl Follower<'_> {
-    fn take(&mut self, event: Event) -> Result<(), Error> {
+    async fn take(&mut self, event: Event) -> Result<(), Error> {
         let data = match event {
             Event::Data(data) => data,
             Event::Keepalive(position) => {
@@ -122,7 +122,16 @@ impl Follower<'_> {
                     .is_some_and(|transaction| transaction.has_changed);
                 self.shared.progress.read_up_to(end_lsn, has_changed);
             }
-            Message::Relation { oid, columns } => self.routes.describe(oid, &columns),
+            Message::Relation { oid, columns } => {
+                let encoding = self.shared.encoding;
+                let names = columns
+                    .iter()
+                    .map(|column| encoding.read(&column.name).unwrap_or_default().into_owned());
+                let names = encoding
+                    .finish(&self.shared.control, names.collect())
+                    .await?;
+                self.routes.describe(oid, &columns, &names)
+            }
             Message::Insert { oid, new } => self.note(|routes, commit, into| {
                 routes.change(oid, true, None, Some(&new), commit, into)
             })?,

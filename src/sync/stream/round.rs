@@ -82,10 +82,11 @@ async fn watched<T, G>(work: impl Future<Output = T>, when_overdue: impl FnOnce(
 async fn settle_or_defer(
     shared: &Shared,
     feed: &Feed,
-    dirty: Dirty,
+    mut dirty: Dirty,
     hold: &Hold,
     room: usize,
 ) -> Result<(), Error> {
+    dirty.convert(&shared.control, shared.encoding).await?;
     if dirty.needs_reconcile {
         feed.ask_reconcile();
     }

@@ -7,8 +7,10 @@ use crate::document::Values;
 use crate::plan::Watch;
 use crate::plan::catalog::Oid;
 use crate::plan::key::{Form, SEPARATOR};
-use crate::postgres::Lsn;
+use crate::postgres::control::Control;
+use crate::postgres::encoding::Encoding;
 use crate::postgres::pgoutput::{Cell, Old, RelationColumn};
+use crate::postgres::{self, Lsn};
 use crate::sync::feed::Feed;
 
 /// What one more value costs in a set, besides its text.
@@ -45,12 +47,18 @@ struct Route {
 pub struct Routes<'a> {
     feeds: &'a [Arc<Feed>],
     by_table: HashMap<Oid, Vec<Route>, foldhash::fast::RandomState>,
+    encoding: Encoding,
     value: String,
 }
 
 impl Route {
-    fn new(feed: usize, watch: &Watch, columns: &[RelationColumn]) -> Route {
-        let position = |name: &String| columns.iter().position(|column| column.name == *name);
+    fn new(
+        feed: usize,
+        watch: &Watch,
+        columns: &[RelationColumn],
+        names: &[Option<String>],
+    ) -> Route {
+        let position = |name: &String| names.iter().position(|known| known.as_ref() == Some(name));
         let trace = watch.trace.as_ref().and_then(|trace| {
             let cells: Option<Vec<_>> = trace
                 .columns
@@ -94,15 +102,16 @@ impl Route {
 }
 
 impl<'a> Routes<'a> {
-    pub fn new(feeds: &'a [Arc<Feed>]) -> Routes<'a> {
+    pub fn new(feeds: &'a [Arc<Feed>], encoding: Encoding) -> Routes<'a> {
         Routes {
             feeds,
             by_table: HashMap::default(),
+            encoding,
             value: String::new(),
         }
     }
 
-    pub fn describe(&mut self, table: Oid, columns: &[RelationColumn]) {
+    pub fn describe(&mut self, table: Oid, columns: &[RelationColumn], names: &[Option<String>]) {
         let watches = self
             .feeds
             .iter()
@@ -110,7 +119,7 @@ impl<'a> Routes<'a> {
             .flat_map(|(at, feed)| feed.plan().watches.iter().map(move |watch| (at, watch)));
         let routes = watches
             .filter(|(_, watch)| watch.table == table)
-            .map(|(feed, watch)| Route::new(feed, watch, columns));
+            .map(|(feed, watch)| Route::new(feed, watch, columns, names));
         self.by_table.insert(table, routes.collect());
     }
 
@@ -153,12 +162,16 @@ impl<'a> Routes<'a> {
             };
             let old = old.map(|old| &old.tuple[..]);
             for tuple in [old, new].into_iter().flatten() {
-                match value_of(cells, tuple, old, &mut self.value) {
-                    Some(true) => {
+                match value_of(cells, tuple, old, self.encoding, &mut self.value) {
+                    Streamed::Value => {
                         gathered.add(route.feed, *level, &self.value, feed.builder.batch_size())
                     }
-                    Some(false) => {}
-                    None => gathered.of(route.feed).needs_reconcile = true,
+                    Streamed::Null => {}
+                    // No document can have such a key.
+                    Streamed::NoText if *level == 0 => {}
+                    Streamed::NoText | Streamed::Untold => {
+                        gathered.of(route.feed).needs_reconcile = true
+                    }
                 }
             }
         }
@@ -170,31 +183,42 @@ fn concerns(feed: &Feed, commit: Lsn) -> bool {
     commit >= feed.since && !feed.is_retired()
 }
 
-/// Tells whether there is a value, since a null joins nothing; `None` if the stream does not say.
+/// What the stream has for a row's traced columns.
+enum Streamed {
+    Value,
+    /// It joins nothing.
+    Null,
+    NoText,
+    Untold,
+}
+
 fn value_of(
     cells: &[(usize, Form)],
     tuple: &[Cell],
     old: Option<&[Cell]>,
+    encoding: Encoding,
     value: &mut String,
-) -> Option<bool> {
+) -> Streamed {
     value.clear();
     for (part, (at, form)) in cells.iter().enumerate() {
         // A large value that did not change is left out of the new tuple.
-        let cell = if *tuple.get(*at)? == Cell::Unchanged {
-            old?.get(*at)?
-        } else {
-            &tuple[*at]
+        let cell = match tuple.get(*at) {
+            Some(Cell::Unchanged) => old.and_then(|old| old.get(*at)),
+            cell => cell,
         };
         if part > 0 {
             value.push(SEPARATOR);
         }
         match cell {
-            Cell::Text(text) => form.push_streamed(text, value),
-            Cell::Null => return Some(false),
-            Cell::Unchanged => return None,
+            Some(Cell::Text(bytes)) => match encoding.read(bytes) {
+                Some(text) => form.push_streamed(&text, value),
+                None => return Streamed::NoText,
+            },
+            Some(Cell::Null) => return Streamed::Null,
+            Some(Cell::Unchanged) | None => return Streamed::Untold,
         }
     }
-    Some(true)
+    Streamed::Value
 }
 
 impl Gathered {
@@ -217,6 +241,22 @@ impl Gathered {
 }
 
 impl Dirty {
+    /// Converts values that were streamed in another encoding than UTF-8.
+    pub async fn convert(
+        &mut self,
+        control: &Control,
+        encoding: Encoding,
+    ) -> Result<(), postgres::Error> {
+        for (level, values) in self.levels.iter_mut().enumerate() {
+            if values.iter().any(|value| encoding.is_unfinished(value)) {
+                let converted = encoding.finish(control, values.drain(..).collect()).await?;
+                self.needs_reconcile |= level > 0 && converted.contains(&None);
+                values.extend(converted.into_iter().flatten());
+            }
+        }
+        Ok(())
+    }
+
     pub fn level(&mut self, level: usize) -> &mut Values {
         if self.levels.len() <= level {
             self.levels.resize_with(level + 1, Values::default);

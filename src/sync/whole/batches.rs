@@ -14,6 +14,8 @@ pub struct Batches {
     shared: Arc<Shared>,
     feed: Arc<Feed>,
     mode: Mode,
+    /// The keys are all the root's, in order, so that a later session can go on after them.
+    is_scan: bool,
     running: JoinSet<Result<u64, Error>>,
     /// By order of starting: each batch's last key and size, and whether it is written.
     started: BTreeMap<u64, (String, usize, bool)>,
@@ -26,9 +28,17 @@ impl Batches {
             shared: shared.clone(),
             feed: feed.clone(),
             mode,
+            is_scan: false,
             running: JoinSet::new(),
             started: BTreeMap::new(),
             count: 0,
+        }
+    }
+
+    pub fn of_scan(shared: &Arc<Shared>, feed: &Arc<Feed>, mode: Mode) -> Batches {
+        Batches {
+            is_scan: true,
+            ..Batches::new(shared, feed, mode)
         }
     }
 
@@ -89,13 +99,17 @@ impl Batches {
         Ok(())
     }
 
-    /// A load resumes after the last batch that has no unwritten batch before it.
+    /// A scan resumes after the last batch that has no unwritten batch before it.
     fn note(&mut self, number: u64) {
         self.started
             .entry(number)
             .and_modify(|(_, _, is_written)| *is_written = true);
         while let Some(first) = self.started.first_entry().filter(|first| first.get().2) {
             let (last_key, size, _) = first.remove();
+            if self.is_scan && self.mode == Mode::Repair {
+                self.feed
+                    .note_reconciled(|reconcile| reconcile.after = Some(last_key.clone()));
+            }
             for (_, target) in self.feed.active().filter(|_| self.mode == Mode::Load) {
                 if let Some(load) = &mut target.edit_record().load {
                     load.after = Some(last_key.clone());

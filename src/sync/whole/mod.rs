@@ -22,6 +22,7 @@ use crate::postgres;
 use crate::postgres::facts::Facts;
 use crate::postgres::reader::ReadError;
 use crate::postgres::waits::{self, Holders, Wait};
+use crate::search::state::Reconcile;
 pub(super) use batches::Batches;
 pub use pages::Pages;
 pub(super) use rejected::{keep_retrying_rejected, retry_rejected};
@@ -52,8 +53,14 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
     }
     let mut is_first = true;
     loop {
-        let (asked, started) = (feed.upkeep.borrow().asked, Instant::now());
-        if feed.needs_reconcile() && !feed.is_retired() {
+        let started = Instant::now();
+        feed.upkeep.send_modify(|upkeep| {
+            if upkeep.reconcile.is_none() {
+                upkeep.answering = upkeep.asked;
+                upkeep.reconcile = (upkeep.asked > upkeep.done).then(Reconcile::default);
+            }
+        });
+        if feed.upkeep.borrow().reconcile.is_some() && !feed.is_retired() {
             // A view's index may be reconciled all day long.
             match std::mem::take(&mut is_first) {
                 true => info!(index = feed.index_names(), "reconciling with the database"),
@@ -62,8 +69,9 @@ pub(super) async fn keep_up(shared: Arc<Shared>, feed: Arc<Feed>) -> Result<(), 
             prepare_scan(&shared, &feed).await?;
             reconcile::run(&shared, &feed).await?;
         }
-        feed.upkeep
-            .send_modify(|upkeep| (upkeep.done, upkeep.is_complete) = (asked, true));
+        feed.upkeep.send_modify(|upkeep| {
+            (upkeep.done, upkeep.is_complete, upkeep.reconcile) = (upkeep.answering, true, None)
+        });
         let rested = tokio::time::Instant::now() + started.elapsed().min(LONGEST_REST);
         let asked = feed.until(|upkeep| upkeep.asked > upkeep.done);
         if !feed.plan().reads_clock {
@@ -83,7 +91,7 @@ async fn write_roots(
     after: Option<String>,
 ) -> Result<(), Error> {
     let (mut batches, mut pages) = (
-        Batches::new(shared, feed, mode),
+        Batches::of_scan(shared, feed, mode),
         Pages::of_roots(feed.plan(), after),
     );
     let (mut keys, started) = (Vec::new(), Instant::now());
@@ -121,32 +129,35 @@ async fn next_roots(
     pages: &mut Pages<'_>,
 ) -> Result<Option<Vec<String>>, Error> {
     let mut backoff = Backoff::default();
-    let mark_troubled = |is_troubled| {
-        feed.active().for_each(|(_, target)| {
-            shared.gauges.lock().index(target.index_name()).is_troubled = is_troubled
-        })
-    };
     let mut has_failed = false;
     loop {
         match pages.next(&shared.reader).await {
             Err(ReadError::Data(error)) => {
                 let error = error
+                    .without_values()
                     .during(format!("listing the rows of {}", feed.index_names()))
                     .or_fix("correct the row, or the view");
                 if !shared.is_daemon {
                     return Err(error.into());
                 }
                 has_failed = true;
-                mark_troubled(true);
+                note_trouble(shared, feed, Some(&error));
                 backoff.after(error.into(), shared).await?;
             }
             page => {
                 if has_failed {
-                    mark_troubled(false);
+                    note_trouble(shared, feed, None);
                 }
                 return Ok(page?);
             }
         }
+    }
+}
+
+fn note_trouble(shared: &Shared, feed: &Feed, error: Option<&postgres::Error>) {
+    for (_, target) in feed.active() {
+        shared.gauges.lock().index(target.index_name()).trouble =
+            error.map(postgres::Error::to_string);
     }
 }
 
@@ -163,7 +174,16 @@ async fn prepare_scan(shared: &Shared, feed: &Feed) -> Result<(), Error> {
 }
 
 async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
-    let connection = shared.deployment.server.connect(&shared.database).await?;
+    let mut backoff = Backoff::default();
+    let connection = loop {
+        match shared.deployment.server.connect(&shared.database).await {
+            Err(error) if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
+                shared.reader.close_idle();
+                backoff.after(error.into(), shared).await?;
+            }
+            connection => break connection?,
+        }
+    };
     for view in &feed.plan().materialized {
         let concurrently = if view.concurrently {
             " CONCURRENTLY"
@@ -174,9 +194,11 @@ async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
             "SET LOCAL lock_timeout = '200ms'; SET LOCAL synchronous_commit = local; REFRESH MATERIALIZED VIEW{concurrently} {}",
             view.name
         );
-        let (mut backoff, mut wait) = (Backoff::default(), Wait::default());
+        let (mut backoff, mut wait, mut has_failed) = (Backoff::default(), Wait::default(), false);
         while let Err(error) = connection.batch_execute(&sql).await {
-            let error = postgres::Error::from(error).during(format!("refreshing {}", view.name));
+            let error = postgres::Error::from(error)
+                .without_values()
+                .during(format!("refreshing {}", view.name));
             if connection.is_closed() {
                 return Err(error.into());
             }
@@ -189,8 +211,13 @@ async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
                     .await?;
                 backoff.pause().await;
             } else {
+                has_failed = true;
+                note_trouble(shared, feed, Some(&error));
                 backoff.after(error.into(), shared).await?;
             }
+        }
+        if has_failed {
+            note_trouble(shared, feed, None);
         }
     }
     Ok(())
@@ -198,7 +225,10 @@ async fn refresh_views(shared: &Shared, feed: &Feed) -> Result<(), Error> {
 
 async fn warn_of_null_keys(shared: &Shared, feed: &Feed) -> Result<(), Error> {
     if let Some(sql) = &feed.plan().keyless {
-        let count = shared.reader.count(feed.plan(), sql).await?;
+        let count = match shared.reader.count(feed.plan(), sql).await {
+            Err(ReadError::Data(_)) => 0,
+            count => count?,
+        };
         if count > 0 {
             warn!(
                 index = feed.index_names(),

@@ -13,7 +13,11 @@ use crate::sync::shared::Shared;
 use crate::sync::write::{self, Target};
 
 pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
-    write_roots(shared, feed, Mode::Repair, None).await?;
+    let resumed = feed.upkeep.borrow().reconcile.clone().unwrap_or_default();
+    if resumed.swept.is_none() && !feed.plan().only_deletes {
+        write_roots(shared, feed, Mode::Repair, resumed.after).await?;
+        feed.note_reconciled(|reconcile| reconcile.swept = Some(0));
+    }
     for (_, target) in feed.active() {
         // A rejected row that has gone is in neither the table nor the index, only in the list.
         shared

@@ -108,13 +108,13 @@ fn every_kind_of_change_is_decoded() {
         .collect();
 
     let body = "é".repeat(3_000_000);
-    let key = |id| Old {
+    let key = |id: &'static str| Old {
         full: false,
-        tuple: vec![Cell::Text(id), Cell::Null, Cell::Null],
+        tuple: vec![Cell::Text(id.as_bytes()), Cell::Null, Cell::Null],
     };
-    let updated = |id| vec![Cell::Text(id), Cell::Null, Cell::Unchanged];
+    let updated = |id: &'static str| vec![Cell::Text(id.as_bytes()), Cell::Null, Cell::Unchanged];
     let inserted = ["1", "2020-01-02 03:04:00+00", &body]
-        .map(Cell::Text)
+        .map(|text| Cell::Text(text.as_bytes()))
         .to_vec();
     let expected = [
         Message::Insert { oid, new: inserted },

@@ -78,6 +78,13 @@ fn a_server_restored_from_a_dump() {
         .session()
         .sql(&format!("CREATE DATABASE {}", deployment.case.name));
     library::fill(&Db::new(&deployment.case.url_on(&restored.url())), 12);
+    // Nothing tells it from a staging copy, so it takes a person's word.
+    deployment.network.redirect(&restored.url());
+    deployment.daemon.wait_for("--take-over");
+    deployment
+        .case
+        .run(&["bootstrap", "--take-over"])
+        .succeeds();
     deployment.move_to(&restored);
 }
 

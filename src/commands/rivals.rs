@@ -1,4 +1,4 @@
-//! Keeps two daemons on different databases from replacing each other's index for ever.
+//! Keeps a take-over from replacing an index that a daemon on another database is still feeding.
 //!
 //! Their locks cannot meet, so the only sign of the other is that its record is still being saved.
 
@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::info;
 
-use super::checkpoint::HEARTBEAT;
-use super::survey::{Assignment, Survey};
 use crate::problem::Problem;
 use crate::search::{Cluster, state};
 use crate::sync::Error;
+use crate::sync::session::HEARTBEAT;
+use crate::sync::session::survey::{Assignment, Survey};
 
 /// Generous, because the other's clock may differ from ours.
 const RECENT_SECONDS: f64 = 300.0;

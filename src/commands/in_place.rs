@@ -1,0 +1,74 @@
+//! An index that we did not make has no second generation to hold an edit in. So an edit that would
+//! empty it is found by a dry run, and refused until `promote`.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+
+use crate::postgres::control::Control;
+use crate::postgres::reader::Reader;
+use crate::problem::Problem;
+use crate::search::{Cluster, generation};
+use crate::sync::build::{Builder, Remaining};
+use crate::sync::lifecycle::hold;
+use crate::sync::session::members::Member;
+use crate::sync::whole::Pages;
+use crate::sync::{Deployment, Error};
+
+/// Why the member's new definition must wait for `promote`, if it must.
+pub async fn objection(
+    deployment: &Deployment,
+    control: &Arc<Control>,
+    cluster: &Cluster,
+    member: &Member,
+    holds: bool,
+) -> Result<Option<Problem>, Error> {
+    let output = &member.plan.outputs()[member.output].output;
+    let consequence = if holds {
+        "cannot be held beside it".to_owned()
+    } else {
+        let items = generation::items_index(&member.name);
+        cluster.refresh(&items).await?;
+        let live = cluster.count(&items).await?;
+        let next = rows_with_documents(deployment, control, member, hold::enough_of(live)).await?;
+        if next >= hold::enough_of(live) {
+            return Ok(None);
+        }
+        format!("would leave the documents of {next} of its {live} rows")
+    };
+    let message = format!(
+        "{:?} is written in place, since pg2search did not make it, and this edit {consequence}",
+        output.index
+    );
+    let fix = "if the edit is right, run `pg2search promote`; if not, put the schema file back";
+    Ok(Some(Problem::error(message).at(&output.place).fix(fix)))
+}
+
+/// Stops counting once there are `enough`.
+async fn rows_with_documents(
+    deployment: &Deployment,
+    control: &Arc<Control>,
+    member: &Member,
+    enough: u64,
+) -> Result<u64, Error> {
+    let (plan, builder) = (&member.plan, Builder::new(member.plan.clone()));
+    let reader = Reader::new(&deployment.server, &plan.entry.database, control.clone(), 1);
+    let wanted: Vec<bool> = (0..plan.outputs().len())
+        .map(|output| output == member.output)
+        .collect();
+    let mut batches =
+        Box::pin(Pages::of_roots(plan, None).in_batches(&reader, || builder.batch_size()));
+    let mut rows = 0;
+    while rows < enough
+        && let Some(keys) = batches.try_next().await?
+    {
+        let mut remaining = Remaining::new(keys);
+        while let Some(built) = builder.next(&reader, &mut remaining, &wanted).await? {
+            let documents = &built.outputs[member.output].documents;
+            rows += documents
+                .chunk_by(|left, right| left.row == right.row)
+                .count() as u64;
+        }
+    }
+    Ok(rows)
+}

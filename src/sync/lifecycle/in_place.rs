@@ -1,0 +1,120 @@
+//! Names the state that we keep about an index that we did not make, which has no label to say what
+//! was written to it. A name follows what an output is, never its place in the schema file.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::search::generation::{self, Index};
+use crate::search::state::Record;
+
+/// Format 1 named state by an output's position, of which so many are looked for.
+const MOST_NUMBERED: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Identity<'a> {
+    /// The hash of its definition.
+    pub definition: &'a str,
+    /// Its root table, as `schema.table`.
+    pub root: &'a str,
+}
+
+fn name(index: &str, database: &str, seed: impl std::fmt::Display) -> String {
+    generation::name_from(index, &format!("{seed} {database}"))
+}
+
+fn numbered<'a>(
+    index: &'a str,
+    database: &'a str,
+    outputs: usize,
+) -> impl Iterator<Item = String> + 'a {
+    (0..outputs.max(MOST_NUMBERED)).map(move |position| name(index, database, position))
+}
+
+/// Every name that a record about these indices may have, whoever wrote it.
+pub fn possible_names(
+    index: &str,
+    database: &str,
+    outputs: &[Identity],
+    found: &[Index],
+) -> BTreeSet<String> {
+    let unlabelled: Vec<&Index> = found.iter().filter(|found| found.label.is_none()).collect();
+    if unlabelled.is_empty() {
+        return BTreeSet::new();
+    }
+    let aliases = unlabelled.iter().flat_map(|found| found.aliases.keys());
+    aliases
+        .filter_map(|alias| generation::writer_of(alias).map(str::to_owned))
+        .chain(numbered(index, database, outputs.len()))
+        .chain(
+            outputs
+                .iter()
+                .map(|output| name(index, database, output.root)),
+        )
+        .collect()
+}
+
+/// The records of what a database of this name has written, in the order of their names.
+pub fn written_from<'a>(
+    index: &str,
+    database: &str,
+    outputs: usize,
+    records: &'a HashMap<String, Record>,
+) -> Vec<(&'a String, &'a Record)> {
+    let is_from_it = |(name, record): &(&String, &Record)| match &record.database {
+        Some(known) => known == database,
+        None => numbered(index, database, outputs).any(|numbered| numbered == **name),
+    };
+    let in_place = records
+        .iter()
+        .filter(|(_, record)| record.in_place.is_some());
+    let mut found: Vec<_> = in_place.filter(is_from_it).collect();
+    found.sort_by_key(|(name, _)| *name);
+    found
+}
+
+/// The name of each output's state.
+pub fn names(
+    index: &str,
+    database: &str,
+    outputs: &[Identity],
+    records: &HashMap<String, Record>,
+) -> Vec<String> {
+    let mut unclaimed = written_from(index, database, outputs.len(), records);
+    let last_saved = unclaimed
+        .iter()
+        .map(|(_, record)| record.saved_at)
+        .fold(0.0, f64::max);
+    let mut names: Vec<Option<String>> = vec![None; outputs.len()];
+    let likenesses: [fn(&Identity, &Record) -> bool; 2] = [
+        |output, record| record.in_place.as_deref() == Some(output.definition),
+        |output, record| record.root.as_deref() == Some(output.root),
+    ];
+    for is_alike in likenesses {
+        for (output, name) in outputs
+            .iter()
+            .zip(&mut names)
+            .filter(|(_, name)| name.is_none())
+        {
+            let at = unclaimed
+                .iter()
+                .position(|(_, record)| is_alike(output, record));
+            *name = at.map(|at| unclaimed.remove(at).0.clone());
+        }
+    }
+    // One output that appears as one other goes is an edit, such as from a table to a view of it.
+    unclaimed.retain(|(_, record)| record.saved_at == last_saved);
+    let mut unnamed: Vec<_> = names.iter_mut().filter(|name| name.is_none()).collect();
+    if let ([name], [(former, _)]) = (&mut unnamed[..], &unclaimed[..]) {
+        **name = Some((*former).clone());
+    }
+    let unused = |output: &Identity| {
+        let plain = name(index, database, output.root);
+        match records.contains_key(&plain) {
+            true => name(index, database, output.definition),
+            false => plain,
+        }
+    };
+    let named = names.into_iter().zip(outputs);
+    named
+        .map(|(name, output)| name.unwrap_or_else(|| unused(output)))
+        .collect()
+}

@@ -1,0 +1,255 @@
+//! A fault stays where it is: a row costs its document, and a table its indices.
+
+use serde_json::json;
+
+use crate::support::library::{self, AUTHORS, BOOKS, TITLES};
+use crate::support::*;
+
+#[test]
+fn a_row_that_fails_the_files_sql_costs_its_document_whatever_the_error() {
+    let case = Case::new("any_error");
+    case.sql(
+        "CREATE TABLE lot (id int PRIMARY KEY, price numeric DEFAULT 1, lang text DEFAULT 'english', code text);
+         CREATE FUNCTION raise(code text) RETURNS int IMMUTABLE LANGUAGE plpgsql
+             AS $$ BEGIN IF code IS NULL THEN RETURN 0; END IF; RAISE USING ERRCODE = code; END $$;
+         INSERT INTO lot SELECT generate_series(1, 9)",
+    );
+    case.nodes(json!({"table": "lot", "columns": [{"name": "whole", "sql": "price::int"},
+        {"name": "language", "sql": "lang::regconfig::text"}, {"name": "raised", "sql": "raise(code)"}]}));
+    let sound =
+        "SELECT id, jsonb_build_object('whole', price::int, 'language', lang, 'raised', 0) FROM lot
+                 WHERE price <> 'NaN' AND lang <> 'klingon' AND code IS NULL";
+    let daemon = case.daemon();
+    case.expect(sound);
+    case.sql(
+        "UPDATE lot SET price = 2; UPDATE lot SET price = 'NaN' WHERE id = 1; UPDATE lot SET lang = 'klingon' WHERE id = 2;
+         UPDATE lot SET code = (ARRAY['42501', '55000', 'Z1234'])[id - 2] WHERE id IN (3, 4, 5)",
+    );
+    case.expect(sound);
+    case.wait_until_confirmed();
+    assert_eq!(case.status()["rejected"]["count"], 5);
+    case.sql("UPDATE lot SET price = 3, lang = 'english', code = NULL");
+    case.expect(sound);
+    daemon
+        .stop()
+        .never_says("planning again")
+        .never_says("klingon");
+}
+
+#[test]
+fn a_function_that_a_migration_breaks_costs_no_document() {
+    let case = Case::new("broken_function");
+    case.sql(
+        "CREATE TABLE rate (factor int); INSERT INTO rate VALUES (2);
+         CREATE TABLE lot (id int PRIMARY KEY, price int); INSERT INTO lot VALUES (1, 1), (2, 2);
+         CREATE FUNCTION gross(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT $1 * factor FROM public.rate); END';
+         CREATE VIEW offer AS SELECT id, gross(price) FROM lot",
+    );
+    case.nodes(json!({"table": "offer", "primary_key": ["id"]}));
+    let offers = "SELECT id, jsonb_build_object('id', id, 'gross', price * 2) FROM lot";
+    let daemon = case.daemon();
+    case.expect(offers);
+    case.sql("ALTER TABLE rate RENAME factor TO multiplier; UPDATE lot SET id = id");
+    daemon.wait_for("function");
+    case.expect_now(offers);
+    case.sql("UPDATE lot SET price = 5; ALTER TABLE rate RENAME multiplier TO factor");
+    case.expect(offers);
+    daemon.stop();
+}
+
+#[test]
+fn sessions_that_start_over_without_progress_are_an_error_with_its_cause() {
+    let case = library::case("futile", 12);
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+    let gone =
+        json!({"error": {"type": "index_not_found_exception", "reason": "it is always gone"}});
+    let rule = proxy.intercept(
+        |request| request.path.starts_with("/_aliases"),
+        move |_| Reply::Answer(404, gone.to_string().into()),
+    );
+    case.terminate_sessions();
+    daemon.wait_for_line(&["error", "without progress", "always gone"]);
+    daemon.stop();
+    case.run(&["run", "--once"])
+        .exits(1)
+        .says("without progress");
+    drop(rule);
+    case.run(&["run", "--once"]).succeeds();
+}
+
+#[test]
+fn a_locked_table_holds_up_only_its_own_indices_at_a_start() {
+    let server = PrivatePostgres::start(&[]);
+    let case = library::stock(server.case("locked"), 12);
+    case.entries([json!({"nodes": library::nodes()}), library::authors(&case)]);
+    case.bootstrap();
+    let generation = case.generation();
+    library::change_everything(&case);
+    let locker = case.session();
+    locker.sql("BEGIN; LOCK review");
+
+    let daemon = case.daemon();
+    case.sql(
+        "UPDATE author SET name = 'meanwhile'; UPDATE book SET title = 'meanwhile' WHERE id = 2",
+    );
+    case.expect_in(&case.named("authors"), AUTHORS);
+    case.wait_for_reports_after(&case.wal_position(), 2);
+    locker.sql("COMMIT");
+    case.expect(BOOKS);
+    case.wait_until_confirmed();
+    assert_eq!(case.generation(), generation);
+    daemon.stop();
+}
+
+#[test]
+fn a_byte_with_no_text_form_in_an_unused_column_costs_nothing() {
+    for (encoding, bad) in [("SQL_ASCII", "e9"), ("WIN1252", "81"), ("EUC_JP", "a9a1")] {
+        let mut case = Case::new("bytes");
+        let database = case.named("encoded");
+        case.sql(&format!(
+            "CREATE DATABASE {database} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+        ));
+        case.db = Db::new(&case.db.url().replace(&case.name, &database));
+        case.sql(
+            "CREATE TABLE memo (clé text PRIMARY KEY, title text, raw text); INSERT INTO memo VALUES ('é', 'a', '');
+             CREATE TABLE note (id int PRIMARY KEY, clé text REFERENCES memo)",
+        );
+        case.entries([json!({"database": database, "nodes": {"table": "memo", "columns": ["title"], "children": [
+            {"table": "note", "columns": ["id"], "relationship": {"type": "one_to_many", "variant": "scalar"}}]}})]);
+        let memos = "SELECT clé, jsonb_build_object('title', title, 'note', (SELECT jsonb_agg(id) FROM note WHERE clé = memo.clé)) FROM memo
+                     WHERE title <> 'no key'";
+        let daemon = case.daemon();
+        case.expect(memos);
+        let generation = case.generation();
+        let bad = format!("convert_from('\\x{bad}', '{encoding}')");
+        for change in [
+            format!("UPDATE memo SET title = 'b', raw = {bad}"),
+            format!(
+                "INSERT INTO memo VALUES ({bad}, 'no key'), ('ü', 'c'); INSERT INTO note VALUES (1, 'é')"
+            ),
+            "UPDATE note SET clé = 'ü'; DELETE FROM memo WHERE clé <> 'ü'".to_owned(),
+        ] {
+            case.sql(&change);
+            case.expect(memos);
+        }
+        assert_eq!(case.generation(), generation);
+        daemon
+            .stop()
+            .never_says("reconciling")
+            .never_says("will try again");
+    }
+}
+
+#[test]
+fn a_reconcile_ends_although_partitions_keep_being_created() {
+    let case = Case::new("cursor");
+    case.sql(
+        "CREATE TABLE book (id int PRIMARY KEY, title text) PARTITION BY RANGE (id);
+         CREATE TABLE early PARTITION OF book FOR VALUES FROM (0) TO (1000);
+         INSERT INTO book SELECT n, 'old' FROM generate_series(1, 400) n",
+    );
+    case.nodes(library::titles());
+    case.bootstrap();
+    case.sql("ALTER TABLE book ALTER title TYPE text USING 'new'");
+    case.engine
+        .put(&format!("/{}/_doc/999", case.name), json!({}));
+    let db = case.session();
+    let partitioner = Background::repeat(move |round| {
+        let id = 1000 + round;
+        db.sql(&format!(
+            "CREATE TABLE p{id} PARTITION OF book FOR VALUES FROM ({id}) TO ({id} + 1)"
+        ));
+        db.sql("SELECT pg_sleep(1)");
+    });
+    let daemon = case.start(&["run", "--load-rate", "50"]);
+    case.expect(TITLES);
+    case.engine.put(
+        &format!("/{}/_doc/400", case.name),
+        json!({"title": "by hand"}),
+    );
+    case.run(&["verify", "--repair"]).succeeds();
+    partitioner.finish();
+    case.expect_now(TITLES);
+    daemon
+        .stop()
+        .says("planning again")
+        .never_says("without progress");
+}
+
+#[test]
+fn a_connection_limit_costs_neither_a_restart_nor_a_second_write() {
+    let case = Case::new("connection_limit");
+    let role = case.connect_as_new_role("REPLICATION CONNECTION LIMIT 2");
+    case.sql(&format!(
+        "CREATE TABLE book (id int PRIMARY KEY, title text); INSERT INTO book SELECT n, 'a' FROM generate_series(1, 20000) n;
+         ALTER TABLE book OWNER TO {role}; GRANT CREATE ON DATABASE {} TO {role}",
+        case.name
+    ));
+    case.nodes(library::titles());
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    daemon.wait_for("searchable");
+    daemon.forget_log();
+    proxy.take_requests();
+    case.sql("UPDATE book SET title = 'b'");
+    case.wait_until_confirmed();
+    case.expect(TITLES);
+    let bulks = proxy.take_requests().into_iter().filter(Request::is_bulk);
+    assert_eq!(bulks.map(|bulk| bulk.items().len()).sum::<usize>(), 20_000);
+    assert!(
+        !daemon.log().contains("following changes"),
+        "{}",
+        daemon.log()
+    );
+    daemon.stop();
+}
+
+#[test]
+fn what_the_server_says_of_a_row_is_logged_only_with_verbose() {
+    let case = Case::new("row_values");
+    case.sql(
+        "CREATE TABLE member (id int PRIMARY KEY, email text, age text); INSERT INTO member VALUES (1, 'ann@example.org', '7');
+         CREATE MATERIALIZED VIEW address AS SELECT id, email FROM member; CREATE UNIQUE INDEX ON address (email);
+         CREATE VIEW adult AS SELECT id, rank() OVER (ORDER BY id) FROM member WHERE age::int > 0",
+    );
+    case.entries([
+        json!({"nodes": {"table": "address", "primary_key": ["id"]}}),
+        json!({"index": case.named("adults"), "nodes": {"table": "adult", "primary_key": ["id"]}}),
+    ]);
+    case.bootstrap();
+    case.sql("INSERT INTO member VALUES (2, 'ann@example.org', 'forty-two')");
+    let daemon = case.daemon();
+    eventually("both are blocked", || {
+        let status = case.run(&["status"]);
+        let is_told = status.mentions("refreshing") && status.mentions("listing the rows");
+        let status = Some(status).filter(|_| is_told).ok_or("")?;
+        Ok(status.exits(1).never_says("ann@").never_says("forty"))
+    });
+    daemon
+        .stop()
+        .says("SQLSTATE")
+        .never_says("ann@")
+        .never_says("forty");
+
+    let daemon = case.start(&["run", "-v"]);
+    daemon.wait_for("ann@example.org");
+    case.sql("DELETE FROM member WHERE id = 2");
+    wait_until("both recover", || case.run(&["status"]).code == Some(0));
+    daemon.stop();
+}
+
+#[test]
+fn check_tells_what_could_fill_the_disk_with_wal() {
+    let case = library::case("wal_advice", 3);
+    case.run(&["run", "--once", "--name", "forgotten"])
+        .succeeds();
+    case.run(&["check"])
+        .succeeds()
+        .says("max_slot_wal_keep_size")
+        .says("--name forgotten");
+    case.run(&["check", "--name", "forgotten"])
+        .succeeds()
+        .never_says("nobody reads");
+}
