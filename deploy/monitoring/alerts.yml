@@ -24,7 +24,15 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.index }} is not being updated"
-          description: Its definition no longer fits the database. `pg2search check` names the cause.
+          description: "`pg2search status` names the cause."
+
+      - alert: Pg2searchRebuildHeld
+        expr: max by (job, deployment, database, index) (pg2search_rebuild_held) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: A rebuild of {{ $labels.index }} is held
+          description: Run `pg2search promote`, or put the schema file back. `pg2search status` says why it is held.
 
       - alert: Pg2searchLagging
         expr: max by (job, deployment, database) (pg2search_lag_seconds) > 60
