@@ -379,6 +379,8 @@ async fn run_verify(
             .map(|drift| drift.index.clone())
             .collect();
         if repair && !drifted.is_empty() {
+            // A repair with an edited file applies the edit.
+            preflight(deployment, file, Purpose::Follow { hold: false }).await?;
             let (selected, stop) = (
                 [(assignment.clone(), drifted.clone())],
                 tokio_util::sync::CancellationToken::new(),

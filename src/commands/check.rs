@@ -129,7 +129,7 @@ pub async fn check(
         // An index that only carries on has shown what its role can do.
         let loads = |index: &&str| {
             let mut outlooks = findings.indices.iter();
-            purpose != Purpose::Follow
+            !matches!(purpose, Purpose::Follow { .. })
                 || !outlooks.any(|it| it.index == *index && it.load.is_none())
         };
         let indices = assignments.iter().flat_map(Assignment::indices);
@@ -147,6 +147,13 @@ pub async fn check(
         .problems
         .retain(|problem| purpose == Purpose::Report || problem.severity > Severity::Note);
     findings.problems.sort_by_key(|problem| problem.severity);
+    if !findings.has_errors() {
+        // The caller shows these, so no session has to.
+        findings
+            .problems
+            .iter()
+            .for_each(|warning| _ = deployment.is_news(warning));
+    }
     findings
 }
 

@@ -1,6 +1,7 @@
 //! Reads back what an index holds: by id, which needs no refresh, or all of it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Once;
 
 use elasticsearch::ingest::IngestSimulateParts;
@@ -129,6 +130,30 @@ pub async fn routing_of_each_shard(cluster: &Cluster, index: &Index) -> Result<V
     Ok(found.into_values().collect())
 }
 
+/// Cuts an index's sequence numbers, from `first` on, into ranges that can be listed one by one. A
+/// scroll cannot be taken up again after a restart, but these can.
+pub async fn sequence_windows(
+    cluster: &Cluster,
+    index: &Index,
+    first: u64,
+) -> Result<Vec<Range<u64>>, Error> {
+    const DOCUMENTS_A_WINDOW: u64 = 50_000;
+    let search = json!({"size": 1, "_source": false, "track_total_hits": true, "sort": [{"_seq_no": "desc"}],
+        "query": {"range": {"_seq_no": {"gte": first}}}});
+    let request = Request::to(Method::Post, SearchParts::Index(&[&index.name]).url())
+        .query("allow_partial_search_results", "false");
+    let hits = cluster.json(request.json(&search).read_only()).await?["hits"].take();
+    let Some(last) = hits["hits"][0]["sort"][0].as_u64() else {
+        return Ok(Vec::new());
+    };
+    let windows = hits["total"]["value"].as_u64().unwrap_or(0) / DOCUMENTS_A_WINDOW + 1;
+    let width = (last + 1 - first).div_ceil(windows);
+    Ok((first..=last)
+        .step_by(width as usize)
+        .map(|start| start..start + width)
+        .collect())
+}
+
 /// Every document that a search finds, a page at a time.
 pub struct Scroll<'a> {
     cluster: &'a Cluster,
@@ -139,6 +164,17 @@ pub struct Scroll<'a> {
 impl<'a> Scroll<'a> {
     pub fn ids(cluster: &'a Cluster, index: &Index) -> Scroll<'a> {
         Scroll::documents(cluster, index, SCROLL_PAGE, false)
+    }
+
+    /// The ids of one of [`sequence_windows`].
+    pub fn ids_within(cluster: &'a Cluster, index: &Index, window: &Range<u64>) -> Scroll<'a> {
+        let within = json!({"range": {"_seq_no": {"gte": window.start, "lt": window.end}}});
+        let size = index.window.min(SCROLL_PAGE);
+        Scroll::new(
+            cluster,
+            &index.name,
+            json!({"size": size, "_source": false, "query": within}),
+        )
     }
 
     /// At most `page` at a time.

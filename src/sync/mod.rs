@@ -19,7 +19,7 @@ mod stream;
 pub mod whole;
 mod write;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use crate::postgres::Server;
@@ -39,6 +39,8 @@ pub struct Deployment {
     pub monitor: Monitor,
     /// By database.
     handed_on: Mutex<HashMap<String, Arc<Control>>>,
+    /// The warnings that have been shown.
+    told: Mutex<HashSet<String>>,
 }
 
 impl Deployment {
@@ -54,7 +56,13 @@ impl Deployment {
             client,
             monitor: Monitor::default(),
             handed_on: Mutex::default(),
+            told: Mutex::default(),
         }))
+    }
+
+    /// Notes that a warning is being shown, and tells whether that is for the first time.
+    pub fn is_news(&self, warning: &Problem) -> bool {
+        self.told.lock().unwrap().insert(warning.to_string())
     }
 
     pub fn slot_name(&self, database: &str) -> String {

@@ -1,5 +1,7 @@
 //! How far each generation has been followed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -74,8 +76,8 @@ pub struct Load {
 pub struct Reconcile {
     /// Every row up to this key has been compared.
     pub after: Option<String>,
-    /// Once all have: the index has been searched for strays up to this sequence number.
-    pub swept: Option<u64>,
+    /// Once all have: the sequence number up to which each generation has been searched for strays.
+    pub swept: Option<BTreeMap<String, u64>>,
     /// Another has to follow, for a change that came after it began.
     pub is_outdated: bool,
 }

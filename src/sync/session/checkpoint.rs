@@ -118,7 +118,7 @@ impl Checkpoints {
                 .borrow()
                 .reconcile
                 .clone()
-                .filter(|reconcile| reconcile.after.is_some());
+                .filter(|reconcile| reconcile.after.is_some() || reconcile.swept.is_some());
             loads
                 .chain(reconcile.map(|at| format!("{:?} {:?}", at.after, at.swept)))
                 .collect::<Vec<_>>()

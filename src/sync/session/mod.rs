@@ -74,8 +74,6 @@ pub struct Supervisor {
     /// Our last replication backend, which may outlive its socket.
     backend: Option<i32>,
     is_slot_stuck: bool,
-    /// Those of the last session.
-    warnings: Option<Vec<String>>,
     /// It has been active or a standby, so its settings are right and a daemon no longer exits.
     has_started: bool,
     /// It has stood by since it last led.
@@ -104,7 +102,6 @@ impl Supervisor {
             holds_every_rebuild: false,
             backend: None,
             is_slot_stuck: false,
-            warnings: None,
             has_started: false,
             was_standby: false,
             reached: Default::default(),

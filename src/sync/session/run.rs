@@ -328,18 +328,10 @@ impl Supervisor {
             .iter()
             .take(self.assignment.entries.len())
             .flat_map(|planned| &planned.problems);
-        let warnings: Vec<String> = problems
-            .filter(|problem| problem.severity == Severity::Warning)
-            .map(Problem::to_string)
-            .collect();
-        // Those of the first session were shown by the check before it.
-        let known = self
-            .warnings
-            .replace(warnings.clone())
-            .unwrap_or_else(|| warnings.clone());
-        warnings
-            .iter()
-            .filter(|warning| !known.contains(warning))
+        problems
+            .filter(|problem| {
+                problem.severity == Severity::Warning && self.deployment.is_news(problem)
+            })
             .for_each(|warning| warn!("{warning}"));
         let gauges = self.gauges();
         let mut readings = gauges.lock();

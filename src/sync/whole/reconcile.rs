@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::{rejected, strays, write_roots};
 use crate::search::bulk::{Failure, Operation};
-use crate::search::fetch::{Copy, Scroll};
+use crate::search::fetch::{self, Copy, Scroll};
 use crate::sync::Error;
 use crate::sync::compare::Mode;
 use crate::sync::feed::Feed;
@@ -16,7 +16,7 @@ pub async fn run(shared: &Arc<Shared>, feed: &Arc<Feed>) -> Result<(), Error> {
     let resumed = feed.upkeep.borrow().reconcile.clone().unwrap_or_default();
     if resumed.swept.is_none() && !feed.plan().only_deletes {
         write_roots(shared, feed, Mode::Repair, resumed.after).await?;
-        feed.note_reconciled(|reconcile| reconcile.swept = Some(0));
+        feed.note_reconciled(|reconcile| reconcile.swept = Some(Default::default()));
     }
     for (_, target) in feed.active() {
         // A rejected row that has gone is in neither the table nor the index, only in the list.
@@ -36,11 +36,26 @@ async fn sweep(shared: &Shared, feed: &Feed, target: &Target) -> Result<(), Erro
         .cluster
         .refresh(&target.generation.index.name)
         .await?;
-    let mut scroll = Scroll::ids(&shared.cluster, &target.generation.index);
-    while let Some(copies) = scroll.next().await? {
-        shared
-            .persist(|| remove_strays(shared, feed, target, &copies))
-            .await?;
+    let (name, index) = (&target.generation.name, &target.generation.index);
+    let swept = feed
+        .upkeep
+        .borrow()
+        .reconcile
+        .clone()
+        .and_then(|reconcile| reconcile.swept?.get(name).copied());
+    for window in fetch::sequence_windows(&shared.cluster, index, swept.unwrap_or(0)).await? {
+        let mut scroll = Scroll::ids_within(&shared.cluster, index, &window);
+        while let Some(copies) = scroll.next().await? {
+            shared
+                .persist(|| remove_strays(shared, feed, target, &copies))
+                .await?;
+        }
+        feed.note_reconciled(|reconcile| {
+            _ = reconcile
+                .swept
+                .get_or_insert_default()
+                .insert(name.clone(), window.end)
+        });
     }
     Ok(())
 }

@@ -121,6 +121,12 @@ pub async fn record<'a>(
         let stored = list.repeat_of(listed).and_then(|entry| entry.reason);
         stored.is_none_or(|reason| have_changed && reason != hash(&listed.reason))
     });
+    for listed in troubled.iter().take(MOST_LOGGED) {
+        debug!(
+            index = target.index_name(),
+            "{:?}: {:?}", listed.id, listed.reason
+        );
+    }
     // Remembered first: a write in doubt may have listed them, or cleared them.
     list.remember(&troubled, false);
     for id in &cleared {
@@ -147,7 +153,6 @@ fn log(index: &str, news: &[&Rejected]) {
     for Rejected {
         id,
         summary,
-        reason,
         is_partial,
         ..
     } in news.iter().take(MOST_LOGGED)
@@ -156,7 +161,6 @@ fn log(index: &str, news: &[&Rejected]) {
             true => warn!(index, "left a value out of the document {id:?}: {summary}"),
             false => warn!(index, "rejected the document {id:?}: {summary}"),
         }
-        debug!(index, "{reason:?}");
     }
     if let more @ 1.. = news.len().saturating_sub(MOST_LOGGED) {
         warn!(

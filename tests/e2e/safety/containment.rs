@@ -179,6 +179,39 @@ fn a_reconcile_ends_although_partitions_keep_being_created() {
 }
 
 #[test]
+fn the_search_for_strays_goes_on_where_it_was() {
+    let case = Case::new("sweep_cursor");
+    case.sql(
+        "CREATE TABLE tick (id int PRIMARY KEY); INSERT INTO tick SELECT generate_series(1, 52000)",
+    );
+    case.nodes(json!({"table": "tick"}));
+    case.bootstrap();
+    case.sql("TRUNCATE tick");
+    let proxy = case.proxy_engine();
+    let is_window =
+        |request: &Request| request.path.contains("scroll=") && request.mentions("_seq_no");
+    let gate = proxy.hold(Point::BeforeEngine, nth(2, is_window));
+    let daemon = case.daemon();
+    gate.wait();
+    daemon.stop();
+    drop(gate);
+    proxy.take_requests();
+
+    case.run(&["run", "--once"]).succeeds();
+    let windows: Vec<Request> = proxy
+        .take_requests()
+        .into_iter()
+        .filter(is_window)
+        .collect();
+    assert!(
+        windows
+            .iter()
+            .any(|window| window.mentions("\"gte\":26000"))
+    );
+    case.expect_now("SELECT id, to_jsonb(tick) FROM tick");
+}
+
+#[test]
 fn a_connection_limit_costs_neither_a_restart_nor_a_second_write() {
     let case = Case::new("connection_limit");
     let role = case.connect_as_new_role("REPLICATION CONNECTION LIMIT 2");

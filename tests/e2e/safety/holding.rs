@@ -168,8 +168,8 @@ fn a_slip_in_the_file_does_not_empty_a_hand_made_index_either() {
     define_few(&case);
     daemon.signal("HUP");
     daemon.wait_for("2 of its 120 rows");
-    for command in ["check", "bootstrap"] {
-        case.run(&[command]).exits(1).says("promote");
+    for command in [&["check"][..], &["bootstrap"], &["verify", "--repair"]] {
+        case.run(command).exits(1).says("promote");
     }
     library::change_everything(&case);
     case.expect(TITLES);
