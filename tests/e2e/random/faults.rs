@@ -9,23 +9,23 @@ use crate::support::*;
 
 pub struct Fault {
     pub name: &'static str,
-    /// It makes the product read whole indices again, which would mend earlier mistakes unseen.
-    pub reloads: bool,
+    /// It needs right indices to begin with, or has them read again, which would mend a difference unseen.
+    pub checks_first: bool,
     pub inject: fn(&mut World),
 }
 
 const fn passing(name: &'static str, inject: fn(&mut World)) -> Fault {
     Fault {
         name,
-        reloads: false,
+        checks_first: false,
         inject,
     }
 }
 
-const fn reloading(name: &'static str, inject: fn(&mut World)) -> Fault {
+pub const fn after_a_check(name: &'static str, inject: fn(&mut World)) -> Fault {
     Fault {
         name,
-        reloads: true,
+        checks_first: true,
         inject,
     }
 }
@@ -98,7 +98,7 @@ pub const FAULTS: [Fault; 21] = [
         });
         world.write_until("items fail", || rule.hits() >= 4);
     }),
-    reloading("an index is read-only", |world| {
+    after_a_check("an index is read-only", |world| {
         let settings = format!("/{}/_settings", world.alias(0));
         world
             .case
@@ -111,13 +111,11 @@ pub const FAULTS: [Fault; 21] = [
             .engine
             .put(&settings, json!({"index.blocks.write": null}));
     }),
-    reloading("the slot is dropped", |world| world.case.drop_slot()),
-    reloading("the publication is dropped", |world| {
-        world
-            .case
-            .sql(&format!("DROP PUBLICATION IF EXISTS {}", world.case.slot()));
+    after_a_check("the slot is dropped", |world| world.case.drop_slot()),
+    after_a_check("the publication is dropped", |world| {
+        world.sql(&format!("DROP PUBLICATION IF EXISTS {}", world.case.slot()));
     }),
-    reloading("an index is deleted", |world| {
+    after_a_check("an index is deleted", |world| {
         let index = world.rng.random_range(0..2);
         let alias = world.alias(index);
         world
@@ -125,14 +123,13 @@ pub const FAULTS: [Fault; 21] = [
             .engine
             .delete(&format!("/{}", world.case.engine.generation(&alias)));
     }),
-    reloading("a table is truncated", |world| {
+    after_a_check("a table is truncated", |world| {
         let table = world.model.tables.choose(&mut world.rng).unwrap();
-        world.case.sql(&format!("TRUNCATE {} CASCADE", table.name));
-        world
-            .case
-            .sql(&super::writes::fill(&mut world.rng, &world.model.tables));
+        world.sql(&format!("TRUNCATE {} CASCADE", table.name));
+        let fill = super::writes::fill(&mut world.rng, &world.model.tables);
+        world.sql(&fill);
     }),
-    reloading("a column is rewritten", |world| {
+    after_a_check("a column is rewritten", |world| {
         let table = world
             .model
             .tables
@@ -140,11 +137,9 @@ pub const FAULTS: [Fault; 21] = [
             .filter(|table| table.key.is_some())
             .collect::<Vec<_>>();
         let table = &table.choose(&mut world.rng).unwrap().name;
-        world
-            .case
-            .sql(&format!("ALTER TABLE {table} ALTER n TYPE int USING 8 - n"));
+        world.sql(&format!("ALTER TABLE {table} ALTER n TYPE int USING 8 - n"));
     }),
-    reloading(
+    after_a_check(
         "the schema is edited, and the daemon killed in the load",
         |world| {
             world.model.indices[0].filtered ^= true;

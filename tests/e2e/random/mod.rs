@@ -1,10 +1,14 @@
-//! Random table trees, random writes and random faults, judged by an SQL query that shares no code
+//! Random table trees, random writes, and random faults and mistakes, judged by an SQL query that shares no code
 //! with the product.
 //!
-//! `TEST_SEED` picks the first tree, `TEST_FAULTS` and `TEST_TREES` how long to go on. A seed fixes
-//! the tables, the schema and the order of faults; timing decides the rest.
+//! `TEST_SEED` picks the first tree, `TEST_FAULTS` and `TEST_TREES` how long to go on, and
+//! `TEST_KINDS` which faults to draw from, by words in their names. A seed fixes the tables, the
+//! schema and the order of faults; timing decides the rest.
 
 mod faults;
+mod ledger;
+mod mistakes;
+mod names;
 mod oracle;
 mod tables;
 mod tree;
@@ -17,6 +21,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 use faults::FAULTS;
+use mistakes::MISTAKES;
 use world::World;
 
 const FAULTS_PER_TREE: usize = 7;
@@ -42,8 +47,12 @@ fn random_writes_converge() {
 #[test]
 fn random_faults_converge() {
     let first_seed = setting("TEST_SEED", 1);
-    let count = setting("TEST_FAULTS", FAULTS.len() as u64) as usize;
-    let mut faults: Vec<_> = FAULTS.iter().cycle().take(count).collect();
+    let words = std::env::var("TEST_KINDS").unwrap_or_default();
+    let kinds = FAULTS.iter().chain(&MISTAKES);
+    let kinds: Vec<_> = kinds.filter(|kind| kind.name.contains(&words)).collect();
+    assert!(!kinds.is_empty(), "no kind has {words:?} in its name");
+    let count = setting("TEST_FAULTS", kinds.len() as u64) as usize;
+    let mut faults: Vec<_> = kinds.into_iter().cycle().take(count).collect();
     faults.shuffle(&mut StdRng::seed_from_u64(first_seed));
 
     let server = PrivatePostgres::start(&[InvisibleCommit::SETTINGS]);
@@ -51,7 +60,7 @@ fn random_faults_converge() {
         let mut world = World::new(&server, seed);
         for fault in faults {
             // Faults pile up unchecked half of the time, but never before one that would wipe out their traces.
-            if fault.reloads || world.rng.random_bool(0.5) {
+            if fault.checks_first || world.rng.random_bool(0.5) {
                 world.check();
             }
             eprintln!("seed {seed}: {}", fault.name);
@@ -61,5 +70,5 @@ fn random_faults_converge() {
         }
         world.finish();
     }
-    eprintln!("{count} faults, no difference");
+    eprintln!("{count} faults and mistakes, no difference");
 }

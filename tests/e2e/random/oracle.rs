@@ -2,14 +2,23 @@
 
 use super::tree::{Child, Form, Index, Join, Model, Node};
 
+/// Stands for a value whose SQL fails. A document that has it anywhere is rejected.
+const FAILURE: &str = "it fails";
+
+/// The id of a root row.
+pub fn id(model: &Model, index: &Index) -> String {
+    let mut key = model.tables[index.root.table].key_columns();
+    key.sort();
+    format!("concat_ws('|', {})", key.join(", "))
+}
+
 /// A query for `_id`, the document and the routing value.
 pub fn documents(model: &Model, index: &Index) -> String {
     let table = &model.tables[index.root.table];
-    let mut key = table.key_columns();
-    key.sort();
     let mut query = format!(
-        "SELECT concat_ws('|', {}) AS id, {} AS doc FROM {} r0 WHERE ({}) AND {}",
-        key.join(", "),
+        "SELECT * FROM (SELECT {} AS id, {} AS doc FROM {} r0 WHERE ({}) AND {}) built
+         WHERE doc::text NOT LIKE '%{FAILURE}%'",
+        id(model, index),
         object(model, &index.root, 0),
         table.name,
         index.root.condition.unwrap_or("true"),
@@ -24,9 +33,9 @@ pub fn documents(model: &Model, index: &Index) -> String {
     let routing = if index.routed {
         "doc->>'shard'"
     } else {
-        "NULL"
+        "NULL::text"
     };
-    format!("SELECT id, doc, {routing} FROM ({query}) documents")
+    format!("SELECT id, doc, {routing} AS routing FROM ({query}) documents")
 }
 
 /// The object for the row that has the alias `r<depth>`.
@@ -35,6 +44,9 @@ fn object(model: &Model, node: &Node, depth: usize) -> String {
         .columns
         .iter()
         .map(|column| format!("'{column}', r{depth}.{column}"));
+    let whole = node.fallible.then(|| {
+        format!("'whole', CASE r{depth}.ratio WHEN 'NaN' THEN '\"{FAILURE}\"' ELSE to_jsonb(round(r{depth}.ratio)) END")
+    });
     let children = node.children.iter().map(|child| {
         format!(
             "'{}', ({})",
@@ -44,7 +56,11 @@ fn object(model: &Model, node: &Node, depth: usize) -> String {
     });
     format!(
         "jsonb_build_object({})",
-        columns.chain(children).collect::<Vec<_>>().join(", ")
+        columns
+            .chain(whole)
+            .chain(children)
+            .collect::<Vec<_>>()
+            .join(", ")
     )
 }
 

@@ -5,6 +5,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
+use super::ledger;
 use super::tables::{Key, Reference, ReferenceKind, Table};
 
 #[derive(Clone, Debug)]
@@ -12,6 +13,8 @@ pub struct Node {
     pub table: usize,
     pub columns: Vec<String>,
     pub condition: Option<&'static str>,
+    /// It has the calculated column `whole`, whose SQL fails on a `ratio` of NaN.
+    pub fallible: bool,
     pub children: Vec<Child>,
 }
 
@@ -47,6 +50,11 @@ pub enum Form {
     Aggregate,
 }
 
+/// An index that several entries feed, and one like it that the test makes itself.
+pub const SHARED: &str = "shared";
+pub const HAND_MADE: &str = "by_hand";
+
+/// An entry in schema.json. Those with the same suffix feed one index.
 #[derive(Clone, Debug)]
 pub struct Index {
     pub suffix: &'static str,
@@ -56,6 +64,8 @@ pub struct Index {
     pub filtered: bool,
     /// The label of the child whose items become the documents.
     pub exploded: Option<String>,
+    /// Its documents pass through the ledger's program.
+    pub has_program: bool,
 }
 
 pub struct Model {
@@ -78,7 +88,47 @@ impl Model {
             Index::random(rng, "a", root),
             Index::random(rng, "b", second),
         ];
+        for index in &mut model.indices {
+            index.root.columns.push("spare".to_owned());
+            index.root.make_fallible(rng);
+        }
         model
+    }
+
+    /// Adds an entry whose ids cannot meet those of the index's other entries.
+    pub fn add_entry(&mut self, rng: &mut StdRng, suffix: &'static str) -> Option<&Index> {
+        let taken: Vec<_> = (self.entries_of(suffix))
+            .map(|index| &self.tables[index.root.table].key().0)
+            .collect();
+        let mut nodes: Vec<&Node> = self.indices.iter().map(|index| &index.root).collect();
+        let mut free = Vec::new();
+        while let Some(node) = nodes.pop() {
+            nodes.extend(node.children.iter().map(|child| &child.node));
+            if !taken.contains(&&self.tables[node.table].key().0) {
+                free.push(node);
+            }
+        }
+        let mut root = (*free.choose(rng)?).clone();
+        if suffix == HAND_MADE {
+            // Its entries share one mapping, which their keys and children would not agree on.
+            root.columns = vec!["label".to_owned(), "n".to_owned()];
+            root.children.clear();
+        }
+        self.indices.push(Index {
+            suffix,
+            root,
+            routed: false,
+            filtered: rng.random_bool(0.25),
+            exploded: None,
+            has_program: false,
+        });
+        self.indices.last()
+    }
+
+    pub fn entries_of(&self, suffix: &str) -> impl Iterator<Item = &Index> {
+        self.indices
+            .iter()
+            .filter(move |index| index.suffix == suffix)
     }
 
     fn add_table(&mut self, rng: &mut StdRng) -> usize {
@@ -112,6 +162,7 @@ impl Model {
             table,
             columns,
             condition,
+            fallible: false,
             children,
         }
     }
@@ -216,14 +267,20 @@ impl Model {
             .exploded
             .as_ref()
             .map(|label| json!({"explode": {"on": label, "keep": ["shard"]}}));
-        if filter.is_some() || explode.is_some() {
-            entry["flow"] = filter.into_iter().chain(explode).collect();
+        let program = index.has_program.then(ledger::program_step);
+        let steps: Vec<_> = [filter, explode, program].into_iter().flatten().collect();
+        if !steps.is_empty() {
+            entry["flow"] = steps.into();
         }
         entry
     }
 
     fn node_json(&self, node: &Node) -> Value {
         let mut json = json!({"table": self.tables[node.table].name, "columns": node.columns});
+        if node.fallible {
+            let columns = json["columns"].as_array_mut().unwrap();
+            columns.push(json!({"name": "whole", "sql": "ratio::int"}));
+        }
         if let Some(condition) = node.condition {
             json["where"] = json!(condition);
         }
@@ -268,6 +325,18 @@ impl Model {
     }
 }
 
+impl Node {
+    /// Only nodes whose every row is in the document, since SQL need not evaluate any other row.
+    fn make_fallible(&mut self, rng: &mut StdRng) {
+        self.fallible = rng.random_bool(0.7);
+        for child in &mut self.children {
+            if child.form == Form::Many && !child.scalar {
+                child.node.make_fallible(rng);
+            }
+        }
+    }
+}
+
 impl Index {
     fn random(rng: &mut StdRng, suffix: &'static str, mut root: Node) -> Self {
         root.columns.push("shard".to_owned());
@@ -283,6 +352,7 @@ impl Index {
             routed: rng.random_bool(0.3),
             filtered: rng.random_bool(0.25),
             exploded,
+            has_program: rng.random_bool(0.2),
         }
     }
 }
