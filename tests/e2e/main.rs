@@ -28,4 +28,5 @@ mod rendering;
 mod safety;
 mod support;
 mod templates;
+mod upgrade;
 mod verify;
