@@ -8,6 +8,7 @@ use crate::problem::Problem;
 use crate::tls::{self, TlsSettingNames};
 
 const LONGEST_REASON: usize = 1000;
+const ALIAS_MISSING: &str = "aliases_not_found_exception";
 
 pub(super) const TLS_SETTINGS: TlsSettingNames = TlsSettingNames {
     roots: "ELASTICSEARCH_CA_CERTS",
@@ -61,16 +62,7 @@ impl Error {
 
     /// Whether an index or alias that the request named is not there.
     pub fn is_missing_target(&self) -> bool {
-        match self {
-            // Elasticsearch 7's answer to `must_exist`, and that of later ones when they lose a race.
-            Error::Refused { kind, reason, .. } if kind == "resource_not_found_exception" => {
-                reason.starts_with("required alias")
-            }
-            _ => matches!(
-                self.kind(),
-                "aliases_not_found_exception" | "index_not_found_exception"
-            ),
-        }
+        matches!(self.kind(), ALIAS_MISSING | "index_not_found_exception")
     }
 
     pub fn to_problem(&self) -> Problem {
@@ -123,7 +115,12 @@ impl Error {
             }
         }
         reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
-        let kind = error["type"].as_str().unwrap_or_default().to_owned();
+        let kind = match error["type"].as_str().unwrap_or_default() {
+            // Elasticsearch 7's answer to `must_exist`.
+            "resource_not_found_exception" if reason.starts_with("required alias") => ALIAS_MISSING,
+            kind => kind,
+        }
+        .to_owned();
         Error::Refused {
             status,
             kind,

@@ -56,6 +56,7 @@ fn the_documented_role_runs_every_command_and_check_names_what_it_lacks() {
         .put("/payroll", json!({"aliases": {"wages": {}}}));
     every_command_runs(&engine);
     routed_exploded_and_piped_documents_are_kept(&engine);
+    odd_values_and_rejected_documents_are_handled(&engine);
     assert_eq!(
         engine.refusals(),
         [""; 0],
@@ -96,8 +97,14 @@ fn every_command_runs(engine: &Secured) {
     daemon.stop().never_says("answered 403");
 
     case.nodes(library::titles());
-    allowed(&case, &["run", "--once"]);
+    allowed(&case, &["bootstrap", "--hold"]);
+    case.expect_in(&format!("{}-next", case.name), TITLES);
+    allowed(&case, &["promote"]);
     case.expect_now(TITLES);
+
+    case.nodes(library::nodes());
+    allowed(&case, &["run", "--once"]);
+    case.expect_now(BOOKS);
     allowed(&case, &["teardown"]);
 }
 
@@ -134,6 +141,23 @@ fn routed_exploded_and_piped_documents_are_kept(engine: &Secured) {
         case.expect_now(expected);
     }
     allowed(&case, &["teardown"]);
+}
+
+/// The daemon maps a very long integer itself, and `verify` tries rejected documents on a twin index.
+fn odd_values_and_rejected_documents_are_handled(engine: &Secured) {
+    let case = engine.case("odd_values");
+    engine.log_in(&case, &engine.documented_role(&case));
+    case.sql(
+        r#"CREATE TABLE part (id int PRIMARY KEY, size text, more jsonb);
+           INSERT INTO part VALUES (1, '1', '{"serial": 9007199254740993}'), (2, 'XL', '{}')"#,
+    );
+    case.entries([json!({"nodes": {"table": "part"}, "mapping": {"size": {"type": "integer"}}})]);
+    allowed(&case, &["bootstrap"]);
+    case.expect_now("SELECT id, to_jsonb(part) FROM part WHERE id = 1");
+    let more = &case.engine.mappings(&case.name)["properties"]["more"];
+    assert_eq!(more["properties"]["serial"]["type"], "long");
+    allowed(&case, &["verify"]).says("1 listed as rejected");
+    allowed(&case, &["status"]);
 }
 
 fn each_missing_privilege_is_named(engine: &Secured) {
