@@ -244,7 +244,7 @@ async fn send_once(
             unguarded = 0;
         }
     }
-    if unguarded > 0 && (is_split || !has_writes) {
+    if !has_writes || (is_split && unguarded > 0) {
         body.extend_from_slice(GUARD);
     }
     let mut request = Request::to(Method::Post, BulkParts::Index(to.alias).url())
