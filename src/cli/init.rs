@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::Verdict;
+use super::IsWell;
 use super::args::{DEFAULT_FILE, InitOptions};
 use super::terminal::{plain, print};
 use crate::commands::init::{self, Wanted};
 use crate::sync::Deployment;
 
-pub async fn init(deployment: &Deployment, options: &InitOptions, path: &Path) -> Verdict {
+pub async fn init(deployment: &Deployment, options: &InitOptions, path: &Path) -> IsWell {
     let wanted = Wanted {
         table: &options.table,
         database: options.database.as_deref(),

@@ -2,6 +2,7 @@
 
 mod args;
 mod init;
+mod inputs;
 mod listener;
 mod metrics;
 mod preview;
@@ -27,10 +28,12 @@ use crate::problem::Problem;
 use crate::schema::Source;
 use crate::search::Cluster;
 use crate::search::state::Work;
-use crate::settings::{self, Secret, Settings};
-use crate::sync::session::survey::Assignment;
-use crate::sync::{Deployment, Error, patiently};
+use crate::settings;
+use crate::sync::Assignment;
+use crate::sync::retry::patiently;
+use crate::sync::{Deployment, Error};
 use args::{Arguments, Command};
+use inputs::Inputs;
 use terminal::{print, print_json, print_problems};
 
 const BAD_USAGE: u8 = 2;
@@ -39,193 +42,129 @@ const PREFLIGHT_PATIENCE: Duration = Duration::from_secs(2);
 const LISTED_REJECTIONS: usize = 100;
 
 /// Whether the command found all well. It has already said what it found.
-type Verdict = Result<bool, Error>;
+type IsWell = Result<bool, Error>;
 
 pub fn main() -> ExitCode {
-    let no_source = Source {
-        name: String::new(),
-        text: String::new(),
-    };
-    let fail = |problems: &[Problem], code: ExitCode| {
-        print_problems(&no_source, problems);
-        code
-    };
     let from_dotenv = settings::load_dotenv();
     let mut arguments = usage::parse();
     if let Some(problem) = usage::lacking_mode(&arguments) {
-        return fail(&[problem], BAD_USAGE.into());
+        print_problems(&Source::default(), &[problem]);
+        return BAD_USAGE.into();
     }
-    match arguments.command {
-        Some(Command::JsonSchema) => print_json(&crate::transform::schema_file_json_schema()),
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "pg2search", &mut script);
-            print(String::from_utf8_lossy(&script).trim_end());
-        }
-        _ => {
-            let loaded = from_dotenv.map_err(|problem| vec![problem]);
-            let settings = match loaded.and_then(|names| Settings::load(&arguments.flags, &names)) {
-                Ok(settings) => settings,
-                Err(problems) => {
-                    terminal::start_logging(usage::log_format(&arguments), false);
-                    let is_about_a_flag = |problem: &Problem| problem.message.starts_with("--");
-                    let code = if problems.iter().any(is_about_a_flag) {
-                        BAD_USAGE
-                    } else {
-                        1
-                    };
-                    return fail(&problems, code.into());
-                }
-            };
-            terminal::start_logging(settings.log_format, arguments.verbose);
-            return match tokio::runtime::Runtime::new() {
-                Ok(runtime) => {
-                    let code = runtime.block_on(execute(&mut arguments, settings));
-                    runtime.shutdown_background();
-                    code
-                }
-                Err(error) => fail(
-                    &[Problem::error(format!("cannot start: {error}"))],
-                    ExitCode::FAILURE,
-                ),
-            };
-        }
-    }
-    ExitCode::SUCCESS
-}
-
-async fn execute(arguments: &mut Arguments, settings: Settings) -> ExitCode {
-    let mut source = Source {
-        name: String::new(),
-        text: String::new(),
-    };
-    match dispatch(arguments, settings, &mut source).await {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(error) => {
-            print_problems(&source, &error.into_problems());
-            ExitCode::FAILURE
-        }
-    }
-}
-
-/// Leaves the schema's text in `source`, so that problems can be shown in their places.
-async fn dispatch(
-    arguments: &mut Arguments,
-    mut settings: Settings,
-    source: &mut Source,
-) -> Verdict {
-    if let Some(Command::Health) = arguments.command {
-        return listener::probe(settings.listen)
-            .await
-            .map(|()| true)
-            .map_err(Error::from);
-    }
-    for (variable, password) in [
-        ("PG_PASSWORD", &mut settings.postgres.password),
-        ("ELASTICSEARCH_PASSWORD", &mut settings.search.password),
-    ] {
-        if let Some(supplied) = crate::program::auth_password(variable).await? {
-            *password = Some(Secret::new(supplied));
-        }
-    }
-    let deployment = &Deployment::new(settings)?;
-    let location = &arguments.schema_url.clone().map_or(
-        SchemaLocation::Path(arguments.config.clone()),
-        SchemaLocation::Url,
-    );
-    if let Some(Command::Teardown {
-        database: Some(database),
-    }) = &arguments.command
-    {
-        teardown::teardown(deployment, database, None)
-            .await?
-            .iter()
-            .for_each(print);
-        return Ok(true);
-    }
-    if let Some(Command::Studio { http_port }) = arguments.command {
-        return run_studio(deployment, location, http_port.unwrap_or(0)).await;
-    }
-    if let Some(Command::Init(options)) = &arguments.command {
-        return init::init(deployment, options, &arguments.config).await;
-    }
-    *source = match (location.read().await, &arguments.command) {
-        (Err(problem), Some(Command::Check { json: true, .. })) => {
-            report::check(source, &check::Findings::of(problem), true);
-            return Ok(false);
-        }
-        (Err(problem), Some(Command::Teardown { .. })) => {
-            let fix = "name the schema file with -c, or the database with --database";
-            return Err(problem.fix(fix).into());
-        }
-        (read, _) => read?,
-    };
-    let file = &SchemaFile::parse(source.clone());
     let default = Command::Run {
         once: !arguments.pgsync.daemon,
         watch: false,
         hold: false,
     };
-    match arguments.command.take().unwrap_or(default) {
-        _ if arguments.pgsync.analyze => analyze(deployment, file).await,
+    let command = arguments.command.take().unwrap_or(default);
+    let mut inputs = Inputs::new(arguments, from_dotenv);
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Problem::error(format!("cannot start: {error}")).into());
+    let is_well = runtime.and_then(|runtime| {
+        let is_well = runtime.block_on(dispatch(command, &mut inputs));
+        runtime.shutdown_background();
+        is_well
+    });
+    match is_well {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            print_problems(&inputs.source, &error.into_problems());
+            if inputs.has_bad_flag {
+                BAD_USAGE.into()
+            } else {
+                ExitCode::FAILURE
+            }
+        }
+    }
+}
+
+async fn dispatch(command: Command, inputs: &mut Inputs) -> IsWell {
+    match command {
+        Command::JsonSchema => print_json(&crate::transform::schema_file_json_schema()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "pg2search", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end());
+        }
+        Command::Health => listener::probe(inputs.settings()?.listen).await?,
+        Command::Teardown {
+            database: Some(database),
+        } => {
+            let deployment = inputs.deployment().await?;
+            teardown::teardown(&deployment, &database, None)
+                .await?
+                .iter()
+                .for_each(print);
+        }
+        Command::Studio { http_port } => return run_studio(inputs, http_port.unwrap_or(0)).await,
+        Command::Init(options) => {
+            let deployment = inputs.deployment().await?;
+            return init::init(&deployment, &options, &inputs.arguments.config).await;
+        }
+        _ if inputs.arguments.pgsync.analyze => return analyze(inputs).await,
         Command::Run {
             once: true, hold, ..
-        } => run_once(deployment, file, hold).await,
-        Command::Run {
-            once: false,
-            watch,
-            hold,
-        } => run_daemon(deployment, location, file, watch, hold).await,
+        } => return run_once(inputs, hold).await,
+        Command::Run { watch, hold, .. } => return run_daemon(inputs, watch, hold).await,
+        Command::Bootstrap { teardown: true, .. } | Command::Teardown { .. } => {
+            return run_teardown(inputs).await;
+        }
         Command::Bootstrap {
-            teardown: false,
             index,
             take_over,
             hold,
-        } => run_bootstrap(deployment, file, &index, take_over, hold).await,
+            ..
+        } => return run_bootstrap(inputs, &index, take_over, hold).await,
         Command::Promote { index } => {
+            let (deployment, file) = &inputs.deployment_and_file().await?;
             let held = promote::held(deployment, file, &index).await?;
-            perform(deployment, &held, Work::Promote, false).await
-        }
-        Command::Bootstrap { teardown: true, .. } | Command::Teardown { .. } => {
-            run_teardown(deployment, file).await
+            perform(deployment, &held, Work::Promote, false).await?;
         }
         Command::Check {
             sql: true, role, ..
         } => {
+            let (deployment, file) = &inputs.deployment_and_file().await?;
             print(crate::commands::setup_script(deployment, file, role.as_deref()).await?);
-            Ok(true)
         }
-        Command::Check { json, .. } => {
-            let findings =
-                check::check(deployment, file, &file.assignments(), Purpose::Report).await;
-            report::check(&file.source, &findings, json);
-            Ok(!findings.has_errors())
+        Command::Check { json, .. } => return run_check(inputs, json).await,
+        Command::Preview(options) => {
+            let (deployment, file) = &inputs.deployment_and_file().await?;
+            return preview::preview(deployment, file, &options).await;
         }
-        Command::Preview(options) => preview::preview(deployment, file, &options).await,
         Command::Verify {
             index,
             repair,
             json,
-        } => run_verify(deployment, file, &index, repair, json).await,
+        } => return run_verify(inputs, &index, repair, json).await,
         Command::Status { json, rejected } => {
-            let status = status::status(deployment, file, rejected.into()).await?;
-            if json {
-                print_json(&status)
-            } else {
-                report::status(&status)
-            }
-            print_problems(&file.source, &status.problems);
-            Ok(status.is_well())
-        }
-        Command::Health
-        | Command::Studio { .. }
-        | Command::Init(_)
-        | Command::JsonSchema
-        | Command::Completions { .. } => {
-            unreachable!("these need no schema file")
+            return run_status(inputs, json, rejected.into()).await;
         }
     }
+    Ok(true)
+}
+
+async fn run_check(inputs: &mut Inputs, json: bool) -> IsWell {
+    let deployment = inputs.deployment().await?;
+    let findings = match inputs.file().await {
+        Ok(file) => check::check(&deployment, &file, &file.assignments(), Purpose::Report).await,
+        Err(problem) if json => check::Findings::of(problem),
+        Err(problem) => return Err(problem.into()),
+    };
+    report::check(&inputs.source, &findings, json);
+    Ok(!findings.has_errors())
+}
+
+async fn run_status(inputs: &mut Inputs, json: bool, rejected: usize) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
+    let status = status::status(deployment, file, rejected).await?;
+    if json {
+        print_json(&status)
+    } else {
+        report::status(&status)
+    }
+    print_problems(&file.source, &status.problems);
+    Ok(status.is_well())
 }
 
 /// Shows the warnings, and fails on errors.
@@ -241,7 +180,8 @@ async fn preflight(
     Ok(())
 }
 
-async fn run_once(deployment: &Arc<Deployment>, file: &SchemaFile, hold: bool) -> Verdict {
+async fn run_once(inputs: &mut Inputs, hold: bool) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
     preflight(deployment, file, Purpose::Follow { hold }).await?;
     progress::shown_while(
         deployment,
@@ -251,13 +191,9 @@ async fn run_once(deployment: &Arc<Deployment>, file: &SchemaFile, hold: bool) -
     Ok(true)
 }
 
-async fn run_daemon(
-    deployment: &Arc<Deployment>,
-    location: &SchemaLocation,
-    file: &SchemaFile,
-    watch: bool,
-    hold: bool,
-) -> Verdict {
+async fn run_daemon(inputs: &mut Inputs, watch: bool, hold: bool) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
+    let location = &inputs.location();
     let daemon = Daemon::new(deployment, location, hold, &process::stop_on_signal()?);
     process::reload_on_signal(daemon.reloader())?;
     if let Some(address) = deployment.settings.listen {
@@ -276,12 +212,12 @@ async fn run_daemon(
 }
 
 async fn run_bootstrap(
-    deployment: &Arc<Deployment>,
-    file: &SchemaFile,
+    inputs: &mut Inputs,
     indices: &[String],
     take_over: bool,
     hold: bool,
-) -> Verdict {
+) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
     preflight(deployment, file, Purpose::Bootstrap { take_over, hold }).await?;
     let work = if take_over {
         Work::TakeOver
@@ -306,7 +242,7 @@ async fn perform(
     selected: &[(Assignment, Vec<String>)],
     work: Work,
     hold: bool,
-) -> Verdict {
+) -> IsWell {
     let stop = process::stop_on_signal()?;
     progress::shown_while(
         deployment,
@@ -326,7 +262,10 @@ async fn perform(
 }
 
 /// Removing needs only the databases' names, so other mistakes in the file do not stop it.
-async fn run_teardown(deployment: &Deployment, file: &SchemaFile) -> Verdict {
+async fn run_teardown(inputs: &mut Inputs) -> IsWell {
+    let deployment = &inputs.deployment().await?;
+    let fix = "name the schema file with -c, or the database with --database";
+    let file = inputs.file().await.map_err(|problem| problem.fix(fix))?;
     let mut problems = Vec::new();
     for assignment in file.with_entries()?.assignments() {
         match teardown::teardown(deployment, &assignment.database, Some(&assignment)).await {
@@ -345,7 +284,8 @@ async fn run_teardown(deployment: &Deployment, file: &SchemaFile) -> Verdict {
     Ok(problems.is_empty())
 }
 
-async fn run_studio(deployment: &Arc<Deployment>, location: &SchemaLocation, port: u16) -> Verdict {
+async fn run_studio(inputs: &mut Inputs, port: u16) -> IsWell {
+    let (deployment, location) = (&inputs.deployment().await?, &inputs.location());
     let SchemaLocation::Path(path) = location else {
         let problem = Problem::error("the studio edits a file, and cannot save to a URL");
         return Err(problem
@@ -363,13 +303,8 @@ async fn run_studio(deployment: &Arc<Deployment>, location: &SchemaLocation, por
     Ok(true)
 }
 
-async fn run_verify(
-    deployment: &Arc<Deployment>,
-    file: &SchemaFile,
-    indices: &[String],
-    repair: bool,
-    json: bool,
-) -> Verdict {
+async fn run_verify(inputs: &mut Inputs, indices: &[String], repair: bool, json: bool) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
     let (mut found, mut remaining) = (Vec::new(), Vec::new());
     for (assignment, indices) in file.sound()?.select(indices)? {
         let drifts = verify::verify(deployment, &assignment, &indices).await?;
@@ -401,7 +336,8 @@ async fn run_verify(
     Ok(!is_drifted)
 }
 
-async fn analyze(deployment: &Deployment, file: &SchemaFile) -> Verdict {
+async fn analyze(inputs: &mut Inputs) -> IsWell {
+    let (deployment, file) = &inputs.deployment_and_file().await?;
     let mut advice = Vec::new();
     for entry in &file.sound()?.entries {
         let problems = crate::commands::preview::Preview::open(deployment, entry, None)

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use serde_json::json;
 
-use super::Verdict;
+use super::IsWell;
 use super::args::PreviewOptions;
 use super::terminal::{plain, print, print_json, print_problems, written};
 use crate::commands::SchemaFile;
-use crate::commands::preview::{Preview, Rows, Shown};
+use crate::commands::preview::{Preview, Selection, Shown};
 use crate::json::write_text;
 use crate::problem::{Problem, Severity};
 use crate::sync::{Deployment, Error};
@@ -18,7 +18,7 @@ pub async fn preview(
     deployment: &Deployment,
     file: &SchemaFile,
     options: &PreviewOptions,
-) -> Verdict {
+) -> IsWell {
     let (mut previews, mut problems) = (Vec::new(), file.problems.clone());
     for (assignment, indices) in file.with_entries()?.select(&options.index)? {
         for (at, entry) in assignment.entries.iter().enumerate() {
@@ -86,9 +86,9 @@ async fn documents(
     unseen: &mut Vec<String>,
 ) -> Result<(), Error> {
     let rows = match &options.id[..] {
-        [] if options.all => Rows::All,
-        [] => Rows::First(options.limit),
-        ids => Rows::Ids(ids),
+        [] if options.all => Selection::All,
+        [] => Selection::First(options.limit),
+        ids => Selection::Ids(ids),
     };
     let is_indented = stdout().is_terminal() && !options.all;
     let (mut out, mut line) = (BufWriter::with_capacity(1 << 16, stdout()), Vec::new());

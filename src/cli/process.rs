@@ -11,7 +11,7 @@ use tracing::info;
 use crate::problem::Problem;
 use crate::sync::Deployment;
 use crate::sync::monitor::Role;
-use crate::sync::session::Reloader;
+use crate::sync::supervisor::Reloader;
 
 const INTERRUPTED: i32 = 130;
 

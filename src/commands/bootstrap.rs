@@ -9,10 +9,11 @@ use tokio_util::sync::CancellationToken;
 use crate::postgres::facts::Facts;
 use crate::problem::Problem;
 use crate::search::Cluster;
-use crate::search::state::{self, Ask, Mailbox, Work};
-use crate::sync::session::survey::Assignment;
-use crate::sync::session::{Goal, Supervisor};
-use crate::sync::{Deployment, Error, patiently};
+use crate::search::state::{self, Job, JobQueue, Work};
+use crate::sync::Assignment;
+use crate::sync::retry::patiently;
+use crate::sync::supervisor::{Config, Goal, Supervisor};
+use crate::sync::{Deployment, Error};
 
 /// Returns when the work on every selected index is done. After `stop` or a crash, whoever next
 /// holds the slot goes on with it.
@@ -53,11 +54,11 @@ async fn in_database(
 ) -> Result<Vec<Problem>, Error> {
     let slot = deployment.slot_name(&assignment.database);
     let control = deployment.control(&assignment.database).await?;
-    let mailbox = Mailbox::new(&slot, &Facts::load(&control, &slot).await?.origin);
+    let queue = JobQueue::new(&slot, &Facts::load(&control, &slot).await?.origin);
     let token = format!("{:016x}", rand::random::<u64>());
-    let ask_all = |asks: &mut Vec<Ask>| {
+    let enqueue = |jobs: &mut Vec<Job>| {
         for index in indices {
-            let ask = Ask {
+            let job = Job {
                 token: format!("{token} {index}"),
                 index: index.clone(),
                 work,
@@ -65,36 +66,34 @@ async fn in_database(
                 definitions: assignment.definitions_of(index),
                 outcome: None,
             };
-            let is_covered = |earlier: &Ask| {
+            let is_covered = |earlier: &Job| {
                 earlier.outcome.is_none()
-                    && earlier.definitions == ask.definitions
+                    && earlier.definitions == job.definitions
                     && work == Work::Repair
                     && earlier.work != work
             };
-            if !asks.iter().any(is_covered) {
-                asks.retain(|earlier| earlier.index != *index);
-                asks.push(ask);
+            if !jobs.iter().any(is_covered) {
+                jobs.retain(|earlier| earlier.index != *index);
+                jobs.push(job);
             }
         }
     };
-    patiently(|| mailbox.change(cluster, ask_all)).await?;
+    patiently(|| queue.change(cluster, enqueue)).await?;
     deployment.hand_on(&assignment.database, control);
     loop {
-        Supervisor::new(
+        let config = Config::new(
             deployment,
             Arc::new(assignment.clone()),
-            Goal::Answer(indices.to_vec()),
-            stop.clone(),
-        )
-        .run()
-        .await?;
-        let asks = patiently(|| mailbox.read(cluster)).await?;
+            Goal::Jobs(indices.to_vec()),
+        );
+        Supervisor::new(config, stop.clone()).run().await?;
+        let jobs = patiently(|| queue.read(cluster)).await?;
         let outcome = |index: &String| {
-            asks.iter()
-                .find(|ask| {
-                    ask.index == *index && ask.definitions == assignment.definitions_of(index)
+            jobs.iter()
+                .find(|job| {
+                    job.index == *index && job.definitions == assignment.definitions_of(index)
                 })
-                .map(|ask| ask.outcome.clone())
+                .map(|job| job.outcome.clone())
         };
         let replaced = || {
             Some(Err(
@@ -118,7 +117,7 @@ async fn in_database(
                     .fix("run it again, or start the daemon, to go on from here")
                     .into());
             }
-            // Someone asked again meanwhile, and their ask stands for ours.
+            // Someone asked again meanwhile, and their job stands for ours.
             None => {}
         }
     }

@@ -7,18 +7,20 @@ use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
 use super::{SchemaFile, in_place, leftovers, privileges, rivals, slots};
+use crate::plan::Plan;
 use crate::postgres::control::Control;
 use crate::postgres::leadership;
 use crate::postgres::planning::Planned;
 use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
-use crate::search::state::{Ask, Mailbox, Work};
+use crate::search::state::{Job, JobQueue, Work};
 use crate::search::{Cluster, template};
-use crate::sync::lifecycle::{Action, Intent, Reason};
-use crate::sync::session::lead;
-use crate::sync::session::members::{self, Member};
-use crate::sync::session::survey::{Assignment, Survey};
-use crate::sync::{Deployment, Error};
+use crate::sync::Assignment;
+use crate::sync::lifecycle::Survey;
+use crate::sync::lifecycle::{Action, Intent, Placement, Reason};
+use crate::sync::supervisor::election;
+use crate::sync::{Deployment, Error, retry};
+use crate::transform::FlowOutput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -82,7 +84,7 @@ impl Findings {
     }
 
     fn fail(&mut self, error: Error) {
-        let is_transient = error.is_transient();
+        let is_transient = retry::classify(&error).may_pass();
         self.add(error.into_problems(), is_transient);
     }
 }
@@ -289,9 +291,10 @@ impl Examination<'_> {
         );
         if let Some(cluster) = cluster {
             let holders =
-                leadership::holders(self.control, &lead::locks(slot, cluster, assignment)).await?;
+                leadership::holders(self.control, &election::lease(slot, cluster, assignment))
+                    .await?;
             // No error, since the file may be meant for that process to reload, or to replace it.
-            problems.extend(lead::conflict(slot, assignment, &holders).map(as_warning));
+            problems.extend(election::conflict(slot, assignment, &holders).map(as_warning));
         }
         Ok(problems)
     }
@@ -308,17 +311,21 @@ impl Examination<'_> {
         if takes_over {
             rivals::refuse(cluster, assignment, survey).await?;
         }
-        let take_over = Ask {
+        let take_over = Job {
             work: Work::TakeOver,
-            ..Ask::default()
+            ..Job::default()
         };
         let intent = Intent {
-            ask: takes_over.then_some(&take_over),
+            job: takes_over.then_some(&take_over),
             ..Intent::default()
         };
-        let mut all = Vec::new();
-        for index in assignment.indices() {
-            let decision = survey.decide(self.deployment, assignment, index, intent);
+        let decide = |index| survey.decide(self.deployment, assignment, index, intent);
+        let (decisions, mut all) = (
+            Vec::from_iter(assignment.indices().into_iter().map(decide)),
+            Vec::new(),
+        );
+        for decision in &decisions {
+            let index = decision.index.as_str();
             if assignment
                 .outlines_of(index)
                 .all(|outline| survey.plans[outline.entry].plan.is_some())
@@ -329,22 +336,26 @@ impl Examination<'_> {
                     database: assignment.database.clone(),
                     load: decision.load_reason().map(|reason| reason.to_string()),
                     is_held: decision.held().is_some(),
-                    exists: survey.standings[index].searched(index).next().is_some(),
+                    exists: survey.stored[index].searched(index).next().is_some(),
                 });
             }
-            all.extend(members::members(survey, assignment, &decision, None));
+            let planned =
+                |placement| Some((placement, survey.plan_for(assignment, index, placement)?));
+            all.extend(decision.placements.iter().filter_map(planned));
         }
         let objections: Vec<_> = all
             .iter()
-            .map(|member| objection(cluster, member))
+            .map(|(placement, (plan, output))| {
+                objection(cluster, placement, &plan.outputs()[*output])
+            })
             .collect();
         findings.add(try_join_all(objections).await?.into_iter().flatten(), false);
-        for member in all
-            .iter()
-            .filter(|member| member.record.in_place.is_some() && !takes_over)
-        {
-            if !findings.has_errors() {
-                findings.add(self.of_edit_in_place(cluster, member).await?, false);
+        for (placement, output) in all {
+            if placement.is_in_place() && !takes_over && !findings.has_errors() {
+                findings.add(
+                    self.of_edit_in_place(cluster, placement, output).await?,
+                    false,
+                );
             }
         }
         Ok(())
@@ -353,40 +364,52 @@ impl Examination<'_> {
     async fn of_edit_in_place(
         &self,
         cluster: &Cluster,
-        member: &Member,
+        placement: &Placement,
+        (plan, output): (&Arc<Plan>, usize),
     ) -> Result<Option<Problem>, Error> {
-        let index = &member.plan.outputs()[member.output].output.index;
+        let index = &plan.outputs()[output].output.index;
         if matches!(self.purpose, Purpose::Bootstrap { hold: true, .. }) {
             let problem = Problem::error(format!(
                 "{index:?} is written in place, since pg2search did not make it, so no rebuild can be held"
             ));
             return Ok(Some(problem.fix("add --take-over")));
         }
-        if member.action != Action::Load(Reason::ChangedInPlace) {
+        if placement.action != Action::Load(Reason::ChangedInPlace) {
             return Ok(None);
         }
-        let asks = Mailbox::new(&self.survey.publication.name, &self.survey.facts.origin)
+        let jobs = JobQueue::new(&self.survey.publication.name, &self.survey.facts.origin)
             .read(cluster)
             .await?;
         let definitions = self.assignment.definitions_of(index);
-        if asks.iter().any(|ask| {
-            ask.work == Work::Promote && ask.outcome.is_none() && ask.definitions == definitions
+        if jobs.iter().any(|job| {
+            job.work == Work::Promote && job.outcome.is_none() && job.definitions == definitions
         }) {
             return Ok(None);
         }
         let holds = self.purpose == Purpose::Follow { hold: true };
-        in_place::objection(self.deployment, self.control, cluster, member, holds).await
+        in_place::objection(
+            self.deployment,
+            self.control,
+            cluster,
+            placement,
+            (plan, output),
+            holds,
+        )
+        .await
     }
 }
 
 /// What the engine has against an output.
-async fn objection(cluster: &Cluster, member: &Member) -> Result<Option<Problem>, Error> {
-    let made = &member.plan.outputs()[member.output];
+async fn objection(
+    cluster: &Cluster,
+    placement: &Placement,
+    made: &FlowOutput,
+) -> Result<Option<Problem>, Error> {
     let output = &made.output;
     if let Some(pipeline) = output
         .pipeline
         .as_ref()
-        .filter(|_| member.record.load.is_some())
+        .filter(|_| placement.action.is_load())
         && !cluster.has_pipeline(pipeline).await?
     {
         let problem = Problem::error(format!(
@@ -398,7 +421,7 @@ async fn objection(cluster: &Cluster, member: &Member) -> Result<Option<Problem>
                 .fix("create it first, or remove \"pipeline\""),
         ));
     }
-    if member.index.is_some() {
+    if placement.index.is_some() {
         return Ok(None);
     }
     let refusal = template::objection(cluster, &template::index_body(cluster, made).await?).await?;

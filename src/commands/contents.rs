@@ -7,8 +7,9 @@ use serde_json::json;
 
 use crate::search::client::{Method, Request};
 use crate::search::{Cluster, generation, mapping, state};
+use crate::sync::Assignment;
 use crate::sync::Error;
-use crate::sync::session::survey::Assignment;
+use crate::sync::lifecycle::Stored;
 
 /// What searches of an index name find, and what they lack.
 #[derive(Debug, Serialize)]
@@ -109,7 +110,7 @@ async fn generations(
     assignment: &Assignment,
     index: &str,
 ) -> Result<Vec<String>, Error> {
-    let stored = assignment.stored(cluster, index).await?;
+    let stored = Stored::fetch(cluster, assignment, index).await?;
     let is_ours = |found: &generation::Index| {
         found.is_searched_as(index)
             && found
@@ -117,7 +118,7 @@ async fn generations(
                 .as_ref()
                 .is_some_and(|label| label.database == assignment.database)
     };
-    let in_place = assignment.in_place_names(index, &stored);
+    let in_place = stored.in_place_names(assignment, index);
     Ok(stored
         .indices
         .into_iter()

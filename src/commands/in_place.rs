@@ -5,32 +5,34 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 
+use crate::plan::Plan;
 use crate::postgres::control::Control;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::search::{Cluster, generation};
-use crate::sync::build::{Builder, Remaining};
-use crate::sync::lifecycle::hold;
-use crate::sync::session::members::Member;
-use crate::sync::whole::Pages;
+use crate::sync::indexer::Keys;
+use crate::sync::indexer::{Builder, Remaining};
+use crate::sync::lifecycle::{Placement, hold};
 use crate::sync::{Deployment, Error};
 
-/// Why the member's new definition must wait for `promote`, if it must.
+/// Why the output's new definition must wait for `promote`, if it must.
 pub async fn objection(
     deployment: &Deployment,
     control: &Arc<Control>,
     cluster: &Cluster,
-    member: &Member,
+    placement: &Placement,
+    (plan, at): (&Arc<Plan>, usize),
     holds: bool,
 ) -> Result<Option<Problem>, Error> {
-    let output = &member.plan.outputs()[member.output].output;
+    let output = &plan.outputs()[at].output;
     let consequence = if holds {
         "cannot be held beside it".to_owned()
     } else {
-        let items = generation::items_index(&member.name);
+        let items = generation::items_index(&placement.name);
         cluster.refresh(&items).await?;
         let live = cluster.count(&items).await?;
-        let next = rows_with_documents(deployment, control, member, hold::enough_of(live)).await?;
+        let next =
+            rows_with_documents(deployment, control, (plan, at), hold::enough_of(live)).await?;
         if next >= hold::enough_of(live) {
             return Ok(None);
         }
@@ -48,23 +50,23 @@ pub async fn objection(
 async fn rows_with_documents(
     deployment: &Deployment,
     control: &Arc<Control>,
-    member: &Member,
+    (plan, at): (&Arc<Plan>, usize),
     enough: u64,
 ) -> Result<u64, Error> {
-    let (plan, builder) = (&member.plan, Builder::new(member.plan.clone()));
+    let builder = Builder::new(plan.clone());
     let reader = Reader::new(&deployment.server, &plan.entry.database, control.clone(), 1);
     let wanted: Vec<bool> = (0..plan.outputs().len())
-        .map(|output| output == member.output)
+        .map(|output| output == at)
         .collect();
     let mut batches =
-        Box::pin(Pages::of_roots(plan, None).in_batches(&reader, || builder.batch_size()));
+        Box::pin(Keys::of_roots(&reader, plan, None).batches(|| builder.batch_size()));
     let mut rows = 0;
     while rows < enough
         && let Some(keys) = batches.try_next().await?
     {
         let mut remaining = Remaining::new(keys);
         while let Some(built) = builder.next(&reader, &mut remaining, &wanted).await? {
-            let documents = &built.outputs[member.output].documents;
+            let documents = &built.outputs[at].documents;
             rows += documents
                 .chunk_by(|left, right| left.row == right.row)
                 .count() as u64;

@@ -12,8 +12,8 @@ use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::schema::Entry;
 use crate::search::{Dialect, Engine, mapping};
-use crate::sync::build::{Builder, Built, Remaining};
-use crate::sync::whole::Pages;
+use crate::sync::indexer::Keys;
+use crate::sync::indexer::{Builder, Built, Remaining};
 use crate::sync::{Deployment, Error};
 
 /// Only vector and point types depend on it.
@@ -32,7 +32,7 @@ pub struct Preview {
 }
 
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
+pub enum Selection<'a> {
     /// In key order, until every output has given so many documents.
     First(usize),
     /// As `First`, but looking no further than so many rows that pass `where`.
@@ -92,67 +92,58 @@ impl Preview {
     /// Gives `show` the documents of the `wanted` outputs, until it breaks off.
     pub async fn documents(
         &self,
-        rows: Rows<'_>,
+        rows: Selection<'_>,
         wanted: &[bool],
         mut show: impl FnMut(Shown) -> ControlFlow<()>,
     ) -> Result<(), Error> {
         let (limit, mut unread) = match rows {
-            Rows::First(limit) => (limit, usize::MAX),
-            Rows::FirstAmong { documents, rows } => (documents, rows),
-            Rows::All | Rows::Ids(_) => (usize::MAX, usize::MAX),
+            Selection::First(limit) => (limit, usize::MAX),
+            Selection::FirstAmong { documents, rows } => (documents, rows),
+            Selection::All | Selection::Ids(_) => (usize::MAX, usize::MAX),
         };
         let mut left: Vec<usize> = wanted
             .iter()
             .map(|is_wanted| if *is_wanted { limit } else { 0 })
             .collect();
         let plan = self.plan();
-        let mut pages = match rows {
-            Rows::FirstAmong { .. } => {
-                Pages::new(plan, &plan.filtered_scan, Default::default(), None)
-            }
-            _ => Pages::of_roots(plan, None),
+        let (mut keys, mut asked) = match rows {
+            Selection::FirstAmong { .. } => (
+                Keys::new(&self.reader, plan, &plan.filtered_scan, Default::default()),
+                None,
+            ),
+            Selection::Ids(ids) => (
+                Keys::of_roots(&self.reader, plan, None),
+                Some(self.keys_of(ids)),
+            ),
+            _ => (Keys::of_roots(&self.reader, plan, None), None),
         };
         let mut size = limit;
-        let mut page = match rows {
-            Rows::Ids(ids) => Some(self.keys_of(ids)),
-            _ => pages.next(&self.reader).await?,
-        };
-        while let Some(mut keys) = page {
-            keys.truncate(unread);
-            unread -= keys.len();
-            let mut keys = keys.into_iter();
-            while keys.len() > 0 {
-                let wanted: Vec<bool> = left.iter().map(|left| *left > 0).collect();
-                if !wanted.contains(&true) {
-                    return Ok(());
-                }
-                let mut remaining = Remaining::new(
-                    keys.by_ref()
-                        .take(size.min(self.builder.batch_size()))
-                        .collect(),
-                );
-                while let Some(built) = self
-                    .builder
-                    .next(&self.reader, &mut remaining, &wanted)
-                    .await?
-                {
-                    for shown in self.shown(&built).filter(|shown| is_asked_for(rows, shown)) {
-                        if let Some(rest) = left[shown.output].checked_sub(1) {
-                            left[shown.output] = rest;
-                            if show(shown).is_break() {
-                                return Ok(());
-                            }
+        while unread > 0 && left.iter().any(|left| *left > 0) {
+            let batch = match rows {
+                Selection::Ids(_) => asked.take(),
+                _ => keys.next(size.min(self.builder.batch_size())).await?,
+            };
+            let Some(mut batch) = batch else { break };
+            batch.truncate(unread);
+            unread -= batch.len();
+            let wanted: Vec<bool> = left.iter().map(|left| *left > 0).collect();
+            let mut remaining = Remaining::new(batch);
+            while let Some(built) = self
+                .builder
+                .next(&self.reader, &mut remaining, &wanted)
+                .await?
+            {
+                for shown in self.shown(&built).filter(|shown| is_asked_for(rows, shown)) {
+                    if let Some(rest) = left[shown.output].checked_sub(1) {
+                        left[shown.output] = rest;
+                        if show(shown).is_break() {
+                            return Ok(());
                         }
                     }
                 }
-                // Filters may let few rows through.
-                size = size.saturating_mul(4);
             }
-            page = if unread == 0 || matches!(rows, Rows::Ids(_)) {
-                None
-            } else {
-                pages.next(&self.reader).await?
-            };
+            // Filters may let few rows through.
+            size = size.saturating_mul(4);
         }
         Ok(())
     }
@@ -230,9 +221,9 @@ impl Shown<'_> {
     }
 }
 
-fn is_asked_for(rows: Rows, shown: &Shown) -> bool {
+fn is_asked_for(rows: Selection, shown: &Shown) -> bool {
     match rows {
-        Rows::Ids(ids) => ids.iter().any(|id| shown.answers(id)),
+        Selection::Ids(ids) => ids.iter().any(|id| shown.answers(id)),
         _ => true,
     }
 }

@@ -3,8 +3,9 @@
 use super::SchemaFile;
 use crate::problem::Problem;
 use crate::search::Cluster;
+use crate::sync::Assignment;
+use crate::sync::lifecycle::Survey;
 use crate::sync::lifecycle::{Intent, Reason};
-use crate::sync::session::survey::{Assignment, Survey};
 use crate::sync::{Deployment, Error};
 
 /// Those of the `wanted` indices that are held, by database; all that are if none is named.

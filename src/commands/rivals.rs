@@ -1,6 +1,6 @@
 //! Keeps a take-over from replacing an index that a daemon on another database is still feeding.
 //!
-//! Their locks cannot meet, so the only sign of the other is that its record is still being saved.
+//! Their locks cannot meet, so the only sign of the other is that its checkpoint is still being saved.
 
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use tracing::info;
 
 use crate::problem::Problem;
 use crate::search::{Cluster, state};
+use crate::sync::Assignment;
 use crate::sync::Error;
-use crate::sync::session::HEARTBEAT;
-use crate::sync::session::survey::{Assignment, Survey};
+use crate::sync::lifecycle::Survey;
+use crate::sync::source::HEARTBEAT;
 
 /// Generous, because the other's clock may differ from ours.
 const RECENT_SECONDS: f64 = 300.0;
@@ -23,8 +24,8 @@ pub async fn refuse(
     survey: &Survey,
 ) -> Result<(), Error> {
     let mut others = Vec::new();
-    for (index, standing) in &survey.standings {
-        for (found, label) in standing
+    for (index, stored) in &survey.stored {
+        for (found, label) in stored
             .indices
             .iter()
             .filter_map(|found| Some((found, found.label.as_ref()?)))
@@ -32,13 +33,13 @@ pub async fn refuse(
             let is_partner = assignment
                 .partners
                 .contains(&(index.clone(), label.database.clone()));
-            let record = standing.records.get(&found.name).filter(|record| {
-                !is_partner && !record.origin.is_same_database(&survey.facts.origin)
+            let checkpoint = stored.checkpoints.get(&found.name).filter(|checkpoint| {
+                !is_partner && !checkpoint.origin.is_same_database(&survey.facts.origin)
             });
             others.extend(
-                record
-                    .filter(|record| state::now() - record.saved_at < RECENT_SECONDS)
-                    .map(|record| (label, record.saved_at)),
+                checkpoint
+                    .filter(|checkpoint| state::now() - checkpoint.saved_at < RECENT_SECONDS)
+                    .map(|checkpoint| (label, checkpoint.saved_at)),
             );
         }
     }
@@ -56,11 +57,13 @@ pub async fn refuse(
     let deadline = Instant::now() + HEARTBEAT + 3 * POLL;
     while Instant::now() < deadline {
         tokio::time::sleep(POLL).await;
-        let mut records = others.iter().zip(state::records(cluster, &names).await?);
-        if let Some(((label, _), _)) = records.find(|((_, saved_at), record)| {
-            record
+        let mut checkpoints = others
+            .iter()
+            .zip(state::checkpoints(cluster, &names).await?);
+        if let Some(((label, _), _)) = checkpoints.find(|((_, saved_at), checkpoint)| {
+            checkpoint
                 .as_ref()
-                .is_some_and(|record| record.saved_at != *saved_at)
+                .is_some_and(|checkpoint| checkpoint.saved_at != *saved_at)
         }) {
             let message = format!(
                 "a running pg2search is feeding the index {:?} from another database or server (database {:?})",

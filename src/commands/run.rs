@@ -16,9 +16,9 @@ use super::status::{self, IndexStatus};
 use super::{SchemaFile, SchemaLocation};
 use crate::problem::{Problem, any_error};
 use crate::schema::Source;
+use crate::sync::Assignment;
 use crate::sync::monitor::Role;
-use crate::sync::session::survey::Assignment;
-use crate::sync::session::{Goal, Reloader, Supervisor};
+use crate::sync::supervisor::{Config, Goal, Reloader, Supervisor};
 use crate::sync::{Deployment, Error};
 
 /// How long a start waits for servers that are themselves starting.
@@ -37,14 +37,11 @@ pub async fn once(
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let catch_up = |assignment| {
-        Supervisor::new(
-            deployment,
-            Arc::new(assignment),
-            Goal::CatchUp,
-            stop.clone(),
-        )
-        .holding(hold)
-        .run()
+        let config = Config {
+            holds_every_rebuild: hold,
+            ..Config::new(deployment, Arc::new(assignment), Goal::CatchUp)
+        };
+        Supervisor::new(config, stop.clone()).run()
     };
     try_join_all(
         file.assignments()
@@ -137,7 +134,7 @@ impl Daemon {
             .for_each(|problem| warn!("{}", file.describe(problem)));
         file.assignments()
             .into_iter()
-            .for_each(|assignment| self.start(assignment, false, false));
+            .for_each(|assignment| self.start(assignment, None));
         while !stop.is_cancelled() {
             let retry_at = self.refused.as_ref().map(|refused| refused.retry_at);
             let asker = tokio::select! {
@@ -157,16 +154,18 @@ impl Daemon {
         Ok(())
     }
 
-    fn start(&mut self, assignment: Assignment, has_started: bool, was_standby: bool) {
+    /// After a reload, with the role of the supervisor that it `succeeds`.
+    fn start(&mut self, assignment: Assignment, succeeds: Option<Role>) {
         let (assignment, stop) = (Arc::new(assignment), self.stop.child_token());
-        let supervisor = Supervisor::new(
-            &self.deployment,
-            assignment.clone(),
-            Goal::Follow,
-            stop.clone(),
-        )
-        .with_reloader(self.reloader(), has_started, was_standby)
-        .holding(self.hold);
+        let config = Config {
+            reloader: self.reloader(),
+            holds_every_rebuild: self.hold,
+            ..Config::new(&self.deployment, assignment.clone(), Goal::Follow)
+        };
+        let supervisor = succeeds.into_iter().fold(
+            Supervisor::new(config, stop.clone()),
+            Supervisor::succeeding,
+        );
         let database = assignment.database.clone();
         self.deployment.monitor.database(&database);
         self.running.insert(database.clone(), (assignment, stop));
@@ -282,10 +281,10 @@ impl Daemon {
             );
         }
         for assignment in changed {
-            let was_standby = before
+            let role = before
                 .get(&assignment.database)
-                .is_some_and(|readings| readings.role == Role::Standby);
-            self.start(assignment, true, was_standby);
+                .map(|readings| readings.role);
+            self.start(assignment, Some(role.unwrap_or_default()));
         }
         Ok(())
     }

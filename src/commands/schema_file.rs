@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::problem::{Problem, any_error};
 use crate::schema::{self, Entry, Source};
 use crate::search::client;
+use crate::sync::Assignment;
 use crate::sync::Error;
-use crate::sync::session::survey::Assignment;
 
 #[derive(Clone, Debug)]
 pub enum SchemaLocation {

@@ -10,10 +10,11 @@ pub use super::slots::SlotStatus;
 use crate::postgres::control::Control;
 use crate::problem::Problem;
 use crate::search::Cluster;
-use crate::search::state::{self, Record};
+use crate::search::state::{self, Checkpoint};
+use crate::sync::Assignment;
+use crate::sync::lifecycle::Survey;
 use crate::sync::lifecycle::{Intent, hold};
-use crate::sync::session::HEARTBEAT;
-use crate::sync::session::survey::{Assignment, Survey};
+use crate::sync::source::HEARTBEAT;
 use crate::sync::{Deployment, Error};
 
 /// What a daemon has recorded as its trouble counts for this long after its last sign of life.
@@ -142,23 +143,15 @@ async fn of_index(
     examples: usize,
 ) -> Result<IndexStatus, Error> {
     let decision = survey.decide(deployment, assignment, index, Intent::default());
-    let standing = &survey.standings[index];
-    let in_place = assignment.in_place_names(index, standing);
-    let is_followed = |(name, record): &(&String, &Record)| {
-        record.origin.is_same_database(&survey.facts.origin)
-            && (record.in_place.is_none() || in_place.contains(name))
-    };
-    let records: Vec<&Record> = standing
-        .records
-        .iter()
-        .filter(is_followed)
-        .map(|(_, record)| record)
-        .collect();
+    let stored = &survey.stored[index];
+    let checkpoints = stored.followed(assignment, index, &survey.facts.origin);
     let now = state::now();
-    let recent = records
+    let recent = checkpoints
         .iter()
-        .filter(|record| now - record.saved_at < TROUBLE_SECONDS);
-    let recorded = recent.filter_map(|record| record.trouble.clone()).next();
+        .filter(|checkpoint| now - checkpoint.saved_at < TROUBLE_SECONDS);
+    let recorded = recent
+        .filter_map(|checkpoint| checkpoint.trouble.clone())
+        .next();
     let blocked = decision
         .blocked
         .as_ref()
@@ -170,11 +163,11 @@ async fn of_index(
         .slot
         .as_ref()
         .is_some_and(|slot| slot.reader.is_some());
-    let is_searched = standing
+    let is_searched = stored
         .indices
         .iter()
         .any(|found| found.is_searched_as(index));
-    let load = state::load_progress(records.iter().copied());
+    let load = state::load_progress(checkpoints.iter().copied());
     let state = match (is_read, load.is_some()) {
         _ if blocked.is_some() => State::Blocked,
         _ if held.is_some() => State::Held,
@@ -184,18 +177,30 @@ async fn of_index(
         _ if !is_searched => State::Missing,
         _ if decision.load_reason().is_some() => State::Outdated,
         (false, false) => State::Stopped,
-        (true, false) if records.iter().any(|record| record.needs_reconcile) => State::Reconciling,
+        (true, false)
+            if checkpoints
+                .iter()
+                .any(|checkpoint| checkpoint.needs_reconcile) =>
+        {
+            State::Reconciling
+        }
         (true, false) => State::Live,
     };
-    let lag_bytes = records
+    let lag_bytes = checkpoints
         .iter()
-        .map(|record| survey.facts.position.0.saturating_sub(record.position.0))
+        .map(|checkpoint| {
+            survey
+                .facts
+                .position
+                .0
+                .saturating_sub(checkpoint.position.0)
+        })
         .max();
-    // A record that is kept fresh has the daemon's own measure; any other is at most its age behind.
-    let lag = |record: &&Record| match now - record.saved_at {
+    // A checkpoint that is kept fresh has the daemon's own measure; any other is at most its age behind.
+    let lag = |checkpoint: &&Checkpoint| match now - checkpoint.saved_at {
         _ if lag_bytes == Some(0) => 0.0,
-        age if is_read && age < 2.0 * HEARTBEAT.as_secs_f64() => record.lag_seconds,
-        age => record.lag_seconds + age.max(0.0),
+        age if is_read && age < 2.0 * HEARTBEAT.as_secs_f64() => checkpoint.lag_seconds,
+        age => checkpoint.lag_seconds + age.max(0.0),
     };
     let contents = contents::contents(cluster, assignment, index, examples).await?;
     let load_reason = decision
@@ -210,7 +215,7 @@ async fn of_index(
             .or(held.map(|held| held.to_string()))
             .or(load_reason.map(|reason| reason.to_string())),
         documents: contents.documents,
-        lag_seconds: records
+        lag_seconds: checkpoints
             .iter()
             .map(lag)
             .reduce(f64::max)

@@ -9,9 +9,10 @@ use crate::postgres::facts::{Facts, Origin};
 use crate::postgres::leadership::{self, Lock};
 use crate::postgres::{catalog, setup};
 use crate::problem::Problem;
-use crate::search::state::{self, Mailbox};
+use crate::search::state::{self, JobQueue};
 use crate::search::{Cluster, generation};
-use crate::sync::session::survey::Assignment;
+use crate::sync::Assignment;
+use crate::sync::lifecycle::Stored;
 use crate::sync::{Deployment, Error};
 
 /// Gives a line for each thing that it did or left.
@@ -159,15 +160,15 @@ async fn tidy_engine(
     assignment: &Assignment,
     origin: &Origin,
 ) -> Result<(), Error> {
-    let mailbox = &Mailbox::new(&deployment.slot_name(&assignment.database), origin);
+    let queue = &JobQueue::new(&deployment.slot_name(&assignment.database), origin);
     let cluster = Cluster::connect(&deployment.client).await?;
     for index in assignment.indices() {
-        let stored = assignment.stored(&cluster, index).await?;
+        let stored = Stored::fetch(&cluster, assignment, index).await?;
         let is_from_here = |name: &str| {
             stored
-                .records
+                .checkpoints
                 .get(name)
-                .is_none_or(|record| record.origin.is_same_database(origin))
+                .is_none_or(|checkpoint| checkpoint.origin.is_same_database(origin))
         };
         for found in &stored.indices {
             let is_ours = found.label.as_ref().map(|label| {
@@ -189,6 +190,6 @@ async fn tidy_engine(
             }
         }
     }
-    state::unfence(&cluster, mailbox).await?;
-    Ok(mailbox.discard(&cluster).await?)
+    state::unfence(&cluster, queue).await?;
+    Ok(queue.discard(&cluster).await?)
 }

@@ -7,7 +7,7 @@ use postgres_protocol::escape::escape_identifier;
 use super::catalog::{Column, Oid, Relation};
 use super::context::Context;
 use super::key::KeyColumn;
-use super::sql::{Rows, enclosed};
+use super::sql::{Matching, enclosed};
 use super::types::{self, Selected};
 use super::{ColumnField, KeyCell, all_columns, expression, json_path, secrets};
 use crate::problem::{Place, Problem};
@@ -45,7 +45,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn of(rows: &Rows) -> Selection {
+    pub fn of(rows: &Matching) -> Selection {
         Selection {
             cells: vec![rows.slot.clone()],
             ..Selection::default()

@@ -47,13 +47,16 @@ pub fn hazards(plan: &Plan, catalog: &Catalog, publication: &str) -> Vec<Problem
     problems
 }
 
+fn refuse(message: String, fix: String) -> Option<Problem> {
+    Some(Problem::error(message).fix(fix))
+}
+
 pub(super) fn hazard(
     watch: &Watch,
     table: &Relation,
     version: u32,
     publication: &str,
 ) -> Option<Problem> {
-    let refuse = |message: String, fix: String| Some(Problem::error(message).fix(fix));
     if table.kind == RelationKind::Foreign {
         return refuse(
             format!("{table} is a foreign table, whose changes PostgreSQL cannot stream"),
@@ -101,6 +104,17 @@ pub(super) fn hazard(
         );
         return refuse(message, "join on an ordinary column, or on a stored generated column with PostgreSQL 18 or later".to_owned());
     }
+    full_identity_hazard(watch, table, &traced, version, publication)
+}
+
+/// Where `REPLICA IDENTITY FULL` would make the application's updates fail.
+fn full_identity_hazard(
+    watch: &Watch,
+    table: &Relation,
+    traced: &[&str],
+    version: u32,
+    publication: &str,
+) -> Option<Problem> {
     let becomes_full = needs_full(watch, table);
     if table.kind != RelationKind::Table || !(becomes_full || table.identity == Identity::Full) {
         return None;
@@ -110,7 +124,10 @@ pub(super) fn hazard(
         .into_iter()
         .flat_map(|key| &key.columns)
         .map(String::as_str);
-    let columns: BTreeSet<String> = key.chain(traced).map(escape_identifier).collect();
+    let columns: BTreeSet<String> = key
+        .chain(traced.iter().copied())
+        .map(escape_identifier)
+        .collect();
     let by_index = format!(
         "make a unique index on ({}), all NOT NULL, then ALTER TABLE {} REPLICA IDENTITY USING INDEX <that index>;",
         Vec::from_iter(columns).join(", "),

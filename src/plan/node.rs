@@ -5,7 +5,7 @@ use super::context::Context;
 use super::fields::Selection;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::{Lookup, Query, Rows, enclosed};
+use super::sql::{Lookup, Matching, Query, enclosed};
 use super::trace::{self, Traced};
 use super::{Child, Gather, KeyCell, Node, expression, unused};
 use crate::problem::Problem;
@@ -25,7 +25,7 @@ pub struct Root<'a> {
 
 /// How a node's rows are found and gathered, which is settled before its own fields are.
 struct Position<'a> {
-    rows: Rows,
+    rows: Matching,
     traced: Traced<'a>,
     gather: Gather,
     scalar: bool,
@@ -40,7 +40,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     };
     join::advise_index(context, relation, &key, &node.place.key("primary_key"));
     let table = relation.sql();
-    let rows = Rows::matching(&table, &key, &key).filtered(node.filter.as_deref());
+    let rows = Matching::matching(&table, &key, &key).filtered(node.filter.as_deref());
     let mut selection = Selection::of(&rows);
     let key_cells = selection.key_cells(&key);
     context.layout.add_key(&key);
@@ -333,13 +333,10 @@ fn resolve_child<'a>(
     ))
 }
 
-fn child_rows(relation: &Relation, join: &Join) -> Rows {
+fn child_rows(relation: &Relation, join: &Join) -> Matching {
     match &join.link {
-        None => Rows::matching(&relation.sql(), &join.child, &join.parent),
-        Some(link) => Rows::matching(&link.relation.sql(), &link.to_parent, &join.parent).through(
-            &link.to_child,
-            &relation.sql(),
-            &join.child,
-        ),
+        None => Matching::matching(&relation.sql(), &join.child, &join.parent),
+        Some(link) => Matching::matching(&link.relation.sql(), &link.to_parent, &join.parent)
+            .through(&link.to_child, &relation.sql(), &join.child),
     }
 }

@@ -26,16 +26,16 @@ impl Input {
 
 /// The rows of a table whose columns equal one of a set of values.
 #[derive(Clone, Debug)]
-pub struct Rows {
+pub struct Matching {
     pub input: Input,
     pub slot: String,
     from: Vec<String>,
     conditions: Vec<String>,
 }
 
-impl Rows {
+impl Matching {
     /// Matches `targets`, which are columns of `table`, with values that came from `sources`.
-    pub fn matching(table: &str, targets: &[KeyColumn], sources: &[KeyColumn]) -> Rows {
+    pub fn matching(table: &str, targets: &[KeyColumn], sources: &[KeyColumn]) -> Matching {
         if let ([target], [source]) = (targets, sources)
             && target.matches_by_text(source)
         {
@@ -45,7 +45,7 @@ impl Rows {
             } else {
                 &target.cast
             };
-            return Rows {
+            return Matching {
                 input: Input::ByValue(target.form),
                 slot: target.sql.clone(),
                 from: vec![table.to_owned()],
@@ -91,7 +91,7 @@ impl Rows {
             each(|at| format!("${}::text[]", at + 1)),
             each(|at| format!("v{at}")),
         ));
-        Rows {
+        Matching {
             input: Input::ByPosition(targets.len()),
             slot: "pg2s_slot".to_owned(),
             from,
@@ -100,7 +100,7 @@ impl Rows {
     }
 
     /// Goes on from these rows of a link table, by its `links`, to the rows of `table`.
-    pub fn through(self, links: &[KeyColumn], table: &str, targets: &[KeyColumn]) -> Rows {
+    pub fn through(self, links: &[KeyColumn], table: &str, targets: &[KeyColumn]) -> Matching {
         let ends = links
             .iter()
             .enumerate()
@@ -115,7 +115,7 @@ impl Rows {
             .iter()
             .enumerate()
             .map(|(at, target)| format!("{} = pg2s_link{at}", target.sql));
-        Rows {
+        Matching {
             input: self.input,
             slot: "pg2s_linked".to_owned(),
             from: vec![table.to_owned(), format!("({inner}) pg2s_links")],
@@ -125,7 +125,7 @@ impl Rows {
 
     /// The filter sees only rows that joined. Left to itself the server may run it over the whole
     /// table, where one row that it fails on would cost every document.
-    pub fn filtered(mut self, filter: Option<&str>) -> Rows {
+    pub fn filtered(mut self, filter: Option<&str>) -> Matching {
         let joined = self.conditions.join(" AND ");
         self.conditions.extend(
             filter.map(|filter| format!("CASE WHEN {joined} THEN {} END", enclosed(filter))),
@@ -153,7 +153,7 @@ impl Rows {
 
     /// The `cells`, of which the first is the slot, in `order`, at most `limit` rows to a slot.
     pub fn read(&self, cells: &[String], order: &[String], limit: Option<u32>) -> Query {
-        let (mut outputs, order) = (Rows::outputs(cells), order.join("\n, "));
+        let (mut outputs, order) = (Matching::outputs(cells), order.join("\n, "));
         let sql = match limit {
             None if order.is_empty() => self.select(&outputs),
             None => format!("{} ORDER BY {order}\n", self.select(&outputs)),
@@ -183,7 +183,7 @@ impl Rows {
     /// A row for each slot that has any.
     pub fn aggregate(&self, table: &str, cells: &[String]) -> Query {
         Query {
-            sql: format!("{} GROUP BY 1", self.select(&Rows::outputs(cells))),
+            sql: format!("{} GROUP BY 1", self.select(&Matching::outputs(cells))),
             input: self.input.clone(),
             of_no_rows: Some(format!(
                 "SELECT NULL, {} FROM {table} WHERE false GROUP BY ()",

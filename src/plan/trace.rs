@@ -9,7 +9,7 @@ use super::catalog::{Relation, RelationKind};
 use super::context::Context;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::Rows;
+use super::sql::Matching;
 use super::{Hop, Trace, Watch, view};
 use crate::problem::{Place, Problem};
 use crate::schema;
@@ -94,7 +94,7 @@ fn below<'a>(
     }
     join::advise_index(context, parent.relation, parent_columns, place);
     let lookup =
-        Rows::matching(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
+        Matching::matching(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
     context.hops.push(Hop {
         lookup,
         to: parent.level,
@@ -172,38 +172,11 @@ fn watch_view<'a>(
             ));
         }
     }
-    let stale_until_refreshed: Vec<_> = beneath
+    let whole: Vec<&Relation> = beneath.iter().copied().chain([view]).collect();
+    check_unstreamed(context, &whole, place);
+    let is_materialized = whole
         .iter()
-        .chain([&view])
-        .filter(|relation| relation.kind == RelationKind::Materialized)
-        .collect();
-    for materialized in stale_until_refreshed
-        .iter()
-        .filter(|materialized| !materialized.maintainable)
-    {
-        let problem = Problem::error(format!(
-            "this role cannot refresh the materialized view {materialized}"
-        ))
-        .at(place);
-        context.report(problem.fix(format!(
-            "ALTER MATERIALIZED VIEW {} OWNER TO <role>;",
-            materialized.sql()
-        )));
-    }
-    if let Some(timed) = beneath
-        .iter()
-        .chain([&view])
-        .find(|relation| view::reads_clock(relation))
-    {
-        let problem = Problem::warning(format!(
-            "{timed} reads the clock, which no stream shows, so the whole index is reconciled every minute"
-        ));
-        context.report(
-            problem
-                .at(place)
-                .fix("index the date itself, and compare it with the time in your searches"),
-        );
-    }
+        .any(|relation| relation.kind == RelationKind::Materialized);
     let names: Vec<String> = traced
         .columns
         .iter()
@@ -212,7 +185,7 @@ fn watch_view<'a>(
     let (mut by_key, mut by_comparison) = (Vec::new(), Vec::new());
     for base in beneath.iter().filter(|relation| !relation.is_view()) {
         let columns = match declared.iter().find(|(oid, _)| *oid == base.oid) {
-            _ if !stale_until_refreshed.is_empty() => None,
+            _ if is_materialized => None,
             Some((_, columns)) => columns.clone(),
             None => view::base_columns(catalog, view, &names, base),
         };
@@ -229,6 +202,54 @@ fn watch_view<'a>(
         });
         watch_family(context, base, trace, None, place);
     }
+    let hinted_column = (!is_materialized).then(|| names.first().map_or("…", String::as_str));
+    note_tracing(
+        context,
+        view,
+        (&by_key, &by_comparison),
+        hinted_column,
+        place,
+    );
+}
+
+/// Of the `relations` in a view, those that change without showing in the stream.
+fn check_unstreamed(context: &mut Context, relations: &[&Relation], place: &Place) {
+    for materialized in relations
+        .iter()
+        .filter(|relation| relation.kind == RelationKind::Materialized && !relation.maintainable)
+    {
+        let problem = Problem::error(format!(
+            "this role cannot refresh the materialized view {materialized}"
+        ))
+        .at(place);
+        context.report(problem.fix(format!(
+            "ALTER MATERIALIZED VIEW {} OWNER TO <role>;",
+            materialized.sql()
+        )));
+    }
+    if let Some(timed) = relations
+        .iter()
+        .find(|relation| view::reads_clock(relation))
+    {
+        let problem = Problem::warning(format!(
+            "{timed} reads the clock, which no stream shows, so the whole index is reconciled every minute"
+        ));
+        context.report(
+            problem
+                .at(place)
+                .fix("index the date itself, and compare it with the time in your searches"),
+        );
+    }
+}
+
+/// Tells how changes to each table reach the view. With a `hinted_column`, a key could be declared.
+fn note_tracing(
+    context: &mut Context,
+    view: &Relation,
+    (by_key, by_comparison): (&[String], &[String]),
+    hinted_column: Option<&str>,
+    place: &Place,
+) {
     if !by_key.is_empty() {
         context.report(
             Problem::note(format!(
@@ -244,17 +265,15 @@ fn watch_view<'a>(
             by_comparison.join(", ")
         );
         let note = Problem::note(message).at(place);
-        let example = format!(
-            "{{\"table\": \"…\", \"key\": {{{:?}: \"…\"}}}}",
-            names.first().map_or("…", String::as_str)
-        );
-        let hint = format!(
-            "if a column of the table does say which view rows change, declare it in \"base_tables\" as {example}"
-        );
-        context.report(if stale_until_refreshed.is_empty() {
-            note.fix(hint)
-        } else {
-            note
+        let hint = |column| {
+            let example = format!("{{\"table\": \"…\", \"key\": {{{column:?}: \"…\"}}}}");
+            format!(
+                "if a column of the table does say which view rows change, declare it in \"base_tables\" as {example}"
+            )
+        };
+        context.report(Problem {
+            fix: hinted_column.map(hint),
+            ..note
         });
     }
     if by_key.is_empty() && by_comparison.is_empty() {

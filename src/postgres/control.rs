@@ -22,15 +22,15 @@ const SESSION: &str = "SET jit = off; SET idle_in_transaction_session_timeout = 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// A connection that prepares each statement once.
-pub struct Session {
+pub struct Prepared {
     pub connection: Connection,
     statements: Mutex<HashMap<String, Statement>>,
 }
 
-impl Session {
-    pub async fn new(connection: Connection, settings: &str) -> Result<Session, Error> {
+impl Prepared {
+    pub async fn new(connection: Connection, settings: &str) -> Result<Prepared, Error> {
         promptly(connection.batch_execute(&format!("{SESSION}; {settings}"))).await?;
-        Ok(Session {
+        Ok(Prepared {
             connection,
             statements: Mutex::default(),
         })
@@ -55,14 +55,14 @@ impl Session {
 }
 
 pub struct Control {
-    session: Session,
+    session: Prepared,
 }
 
 impl Control {
     pub async fn connect(server: &Server, database: &str) -> Result<Control, Error> {
         let connection = server.connect(database).await?;
         Ok(Control {
-            session: Session::new(connection, "SET lock_timeout = '200ms'").await?,
+            session: Prepared::new(connection, "SET lock_timeout = '200ms'").await?,
         })
     }
 

@@ -77,7 +77,7 @@ pub struct Malformed(&'static str);
 const CUT_SHORT: Malformed = Malformed("is cut short");
 
 pub fn parse(bytes: &[u8]) -> Result<Message<'_>, Malformed> {
-    let mut reader = Reader(bytes);
+    let mut reader = Cursor(bytes);
     let message = match reader.byte()? {
         b'B' => Message::Begin {
             commit_lsn: reader.lsn()?,
@@ -120,9 +120,9 @@ pub fn parse(bytes: &[u8]) -> Result<Message<'_>, Malformed> {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+struct Cursor<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> Cursor<'a> {
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (array, rest) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
         self.0 = rest;

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_postgres::error::SqlState;
 
-use super::control::Session;
+use super::control::Prepared;
 use super::{Error, Server};
 
 /// A generic plan cannot hash its array, and our rows are mostly cached and read by index.
@@ -22,7 +22,7 @@ pub struct Pool {
     database: String,
     size: usize,
     pub time_limit: Option<Duration>,
-    idle: Mutex<Vec<Session>>,
+    idle: Mutex<Vec<Prepared>>,
     places: Semaphore,
     /// How many places the server has refused a connection for, and when it last did.
     refused: Mutex<(usize, Instant)>,
@@ -51,7 +51,7 @@ impl Pool {
     }
 
     /// The permit is to be kept until the session is put back.
-    pub async fn take(&self) -> Result<(Session, SemaphorePermit<'_>), Error> {
+    pub async fn take(&self) -> Result<(Prepared, SemaphorePermit<'_>), Error> {
         let mut without_any_since = None;
         loop {
             self.grow();
@@ -73,7 +73,7 @@ impl Pool {
         }
     }
 
-    pub fn put_back(&self, session: Session) {
+    pub fn put_back(&self, session: Prepared) {
         self.idle.lock().unwrap().push(session);
     }
 
@@ -97,14 +97,14 @@ impl Pool {
         }
     }
 
-    async fn session(&self) -> Result<Session, Error> {
+    async fn session(&self) -> Result<Prepared, Error> {
         let idle = self.idle.lock().unwrap().pop();
         match idle {
             Some(session) if !session.connection.is_closed() => Ok(session),
             _ => {
                 let limit = self.time_limit.unwrap_or_default().as_millis();
                 let connection = self.server.connect_reader(&self.database).await?;
-                Session::new(
+                Prepared::new(
                     connection,
                     &format!("{SESSION}; SET statement_timeout = {limit}"),
                 )

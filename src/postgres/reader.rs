@@ -14,7 +14,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::array::ArrayText;
-use super::control::{Control, Session, promptly};
+use super::control::{Control, Prepared, promptly};
 use super::pool::Pool;
 use super::waits::{Holders, Wait};
 use super::{Error, Lsn, Server, visibility};
@@ -85,7 +85,7 @@ pub struct Reader {
 
 /// A connection within one of our transactions.
 struct Snapshot {
-    session: Session,
+    session: Prepared,
     /// Each statement is first run for no rows. Our locks keep the catalog still, so if only the
     /// real run fails, a row is at fault, whatever the error.
     is_checked: bool,
@@ -472,7 +472,7 @@ async fn fetch(
 }
 
 async fn run(
-    session: &Session,
+    session: &Prepared,
     sql: &str,
     parameters: &[ArrayText],
     types: Option<&[Oid]>,

@@ -36,7 +36,7 @@ const PLAIN_JSON: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Source {
     /// What messages call the file.
     pub name: String,

@@ -75,15 +75,16 @@ pub async fn get(
     // A shard that could not answer must not pass for one that has no copy.
     if let Some(error) = copies.iter().find_map(|copy| copy.error.as_ref()) {
         let text = |key: &str| error[key].as_str().unwrap_or_default().to_owned();
-        let status = if text("type") == "index_not_found_exception" {
-            404
-        } else {
-            503
-        };
-        return Err(Error::Refused {
-            status,
-            kind: text("type"),
-            reason: text("reason"),
+        let (kind, reason) = (text("type"), text("reason"));
+        return Err(match kind.as_str() {
+            "index_not_found_exception" => Error::Refused {
+                status: 404,
+                kind,
+                reason,
+            },
+            _ => Error::Incomplete(format!(
+                "a shard of {index} did not answer: {kind}: {reason}"
+            )),
         });
     }
     copies.retain(|copy| copy.found == Some(true));
@@ -209,9 +210,9 @@ impl<'a> Scroll<'a> {
     }
 
     /// Fetches each page while the one before it is visited.
-    pub async fn for_each_page<E: From<Error>>(
+    pub async fn for_each_page<E: From<Error>, F: Future<Output = Result<(), E>>>(
         mut self,
-        mut visit: impl AsyncFnMut(Vec<Copy>) -> Result<(), E>,
+        mut visit: impl FnMut(Vec<Copy>) -> F,
     ) -> Result<(), E> {
         let mut page = self.next().await?;
         while let Some(copies) = page {
@@ -246,7 +247,7 @@ impl<'a> Scroll<'a> {
             .as_u64()
             .is_some_and(|failed| failed > 0)
         {
-            return Err(Error::InDoubt(
+            return Err(Error::Incomplete(
                 "a shard failed while an index was being listed".to_owned(),
             ));
         }

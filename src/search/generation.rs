@@ -41,7 +41,7 @@ pub struct Label {
     pub index: String,
     pub deployment: String,
     pub database: String,
-    /// Where it was loaded from, which outlasts the loss of its record.
+    /// Where it was loaded from, which outlasts the loss of its checkpoint.
     pub origin: Option<Origin>,
     pub fingerprint: String,
     /// The entry that makes its documents, as JSON text.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::file::Saved;
 use super::refusal::{Answer, Refusal};
-use super::{Shared, Studio};
+use super::{Studio, StudioState};
 use crate::commands::browse;
 use crate::commands::suggest::{self, Table};
 use crate::postgres::catalog;
@@ -25,7 +25,7 @@ pub struct OfTable {
     table: Table,
 }
 
-pub async fn databases(State(studio): Shared) -> Answer<Value> {
+pub async fn databases(State(studio): StudioState) -> Answer<Value> {
     let in_file = Saved::read(&studio.path)?
         .parsed()
         .entries
@@ -39,7 +39,10 @@ pub async fn databases(State(studio): Shared) -> Answer<Value> {
     ))
 }
 
-pub async fn tables(State(studio): Shared, Json(asked): Json<InDatabase>) -> Answer<Vec<Table>> {
+pub async fn tables(
+    State(studio): StudioState,
+    Json(asked): Json<InDatabase>,
+) -> Answer<Vec<Table>> {
     let names = catalog::names(&connect(&studio, &asked.database).await?).await?;
     Ok(Json(
         names
@@ -49,7 +52,7 @@ pub async fn tables(State(studio): Shared, Json(asked): Json<InDatabase>) -> Ans
     ))
 }
 
-pub async fn table(State(studio): Shared, Json(asked): Json<OfTable>) -> Answer<Value> {
+pub async fn table(State(studio): StudioState, Json(asked): Json<OfTable>) -> Answer<Value> {
     let control = connect(&studio, &asked.database).await?;
     let (columns, references) = tokio::try_join!(
         browse::columns(&control, &asked.table),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::StudioState;
 use super::file::Saved;
 use super::previewing::Document;
 use super::refusal::Answer;
@@ -52,7 +52,7 @@ struct Hit {
     _source: Option<Box<RawValue>>,
 }
 
-pub async fn status(State(studio): Shared) -> Answer<Standing> {
+pub async fn status(State(studio): StudioState) -> Answer<Standing> {
     let saved = Saved::read(&studio.path)?;
     if saved.text.trim().is_empty() {
         return Ok(Json(Standing::default()));
@@ -78,7 +78,7 @@ async fn writes_to(client: &Client, index: &str) -> Option<u64> {
     Some(counts["index_total"].as_u64()? + counts["delete_total"].as_u64()?)
 }
 
-pub async fn search(State(studio): Shared, Json(asked): Json<Search>) -> Answer<Value> {
+pub async fn search(State(studio): StudioState, Json(asked): Json<Search>) -> Answer<Value> {
     // Fails for any index that the file does not name.
     Saved::read(&studio.path)?
         .parsed()

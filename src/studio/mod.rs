@@ -46,7 +46,7 @@ struct Studio {
     run: Mutex<running::Run>,
 }
 
-type Shared = axum::extract::State<Arc<Studio>>;
+type StudioState = axum::extract::State<Arc<Studio>>;
 
 /// Serves until `stop`. `announce` gets the page's address, token included. Port 0 is any free one.
 pub async fn serve(

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use super::file::Saved;
 use super::point::{Point, WRAPPER};
 use super::refusal::{self, Answer, Refusal};
-use super::{Shared, Studio};
-use crate::commands::preview::{Preview, Rows, Shown};
+use super::{Studio, StudioState};
+use crate::commands::preview::{Preview, Selection, Shown};
 use crate::commands::suggest::{self, SourceField};
 use crate::problem::{Place, Problem};
 use crate::schema::Entry;
@@ -23,7 +23,7 @@ use crate::sync::{Deployment, Error};
 use crate::transform::Kind;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-const ROWS: Rows = Rows::FirstAmong {
+const ROWS: Selection = Selection::FirstAmong {
     documents: 10,
     rows: 1000,
 };
@@ -64,11 +64,11 @@ pub struct Document {
     pub json: String,
 }
 
-pub async fn preview(State(studio): Shared, Json(asked): Json<Asked>) -> Answer<Previewed> {
+pub async fn preview(State(studio): StudioState, Json(asked): Json<Asked>) -> Answer<Previewed> {
     previewed(studio, asked).await.map(Json)
 }
 
-pub async fn match_keys(State(studio): Shared, Json(asked): Json<ToMatch>) -> Answer<Value> {
+pub async fn match_keys(State(studio): StudioState, Json(asked): Json<ToMatch>) -> Answer<Value> {
     let expected: Value = serde_json::from_str(&asked.expected)
         .map_err(|error| Problem::error(format!("the expected JSON cannot be read: {error}")))?;
     let source = previewed(studio, asked.source).await?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::Saved;
 use super::refusal::{Answer, Shown, shown};
-use super::{Shared, Studio};
+use super::{Studio, StudioState};
 use crate::commands::check::{self, Purpose};
 use crate::commands::{SchemaFile, bootstrap, contents};
 use crate::problem::Problem;
@@ -48,7 +48,7 @@ pub struct Asked {
 }
 
 /// Asking again while it runs joins the run in progress.
-pub async fn start(State(studio): Shared, Json(asked): Json<Asked>) -> Answer<Run> {
+pub async fn start(State(studio): StudioState, Json(asked): Json<Asked>) -> Answer<Run> {
     let file = Saved::read_version(&studio.path, &asked.version)?.parsed();
     let mut run = studio.run.lock().unwrap();
     if run.state != Stage::Running {
@@ -82,7 +82,7 @@ pub async fn start(State(studio): Shared, Json(asked): Json<Asked>) -> Answer<Ru
     Ok(Json(run.clone()))
 }
 
-pub async fn progress(State(studio): Shared) -> Json<Run> {
+pub async fn progress(State(studio): StudioState) -> Json<Run> {
     let mut run = studio.run.lock().unwrap();
     if run.state == Stage::Running {
         let databases = studio.deployment.monitor.read().into_values();

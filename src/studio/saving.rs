@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::StudioState;
 use super::file::{self, Saved};
 use super::refusal::{Answer, shown};
 use crate::commands::SchemaFile;
@@ -30,11 +30,11 @@ enum Effect {
     Abandon,
 }
 
-pub async fn file(State(studio): Shared) -> Answer<Saved> {
+pub async fn file(State(studio): StudioState) -> Answer<Saved> {
     Ok(Json(Saved::read(&studio.path)?))
 }
 
-pub async fn review(State(studio): Shared, Json(draft): Json<Draft>) -> Answer<Value> {
+pub async fn review(State(studio): StudioState, Json(draft): Json<Draft>) -> Answer<Value> {
     let saved = Saved::read_version(&studio.path, &draft.version)?;
     let draft = saved.admit(draft.text)?.file;
     let mut findings = check::check(
@@ -100,7 +100,7 @@ fn definitions(file: &SchemaFile) -> BTreeMap<String, Vec<String>> {
     by_index
 }
 
-pub async fn save(State(studio): Shared, Json(draft): Json<Draft>) -> Answer<Saved> {
+pub async fn save(State(studio): StudioState, Json(draft): Json<Draft>) -> Answer<Saved> {
     let _alone = studio.saving.lock().unwrap();
     let saved = Saved::read_version(&studio.path, &draft.version)?;
     let text = saved.admit(draft.text)?.file.source.text;

@@ -1,7 +1,8 @@
-//! Why work stopped, and whether waiting can mend it.
+//! What can go wrong. What is then done is decided in [`super::retry`].
 
 use std::fmt;
 
+use crate::document::OverBudget;
 use crate::postgres::reader::ReadError;
 use crate::problem::Problem;
 use crate::{postgres, search};
@@ -10,29 +11,40 @@ use crate::{postgres, search};
 pub enum Error {
     Postgres(postgres::Error),
     Search(search::client::Error),
+    /// Some row of a batch makes a statement fail.
+    Row(postgres::Error),
+    /// What was read does not fit its share of memory.
+    TooLarge,
+    /// A program or function of the user's fails, through no fault of a row.
+    Program(Problem),
+    /// A row makes it fail to list the root's keys, as inside a view.
+    Unlistable(postgres::Error),
+    /// A materialized view cannot be refreshed.
+    Unrefreshable(postgres::Error),
+    /// The stream can never get past a change, so the slot has to be made anew.
+    SlotStuck(postgres::Error),
+    /// What the session was planned on has changed.
+    Outdated(String),
     /// Only a person can mend these.
     Problems(Vec<Problem>),
-    /// What the session was planned on has changed. A new session mends it.
-    Outdated(String),
 }
 
 impl Error {
-    pub fn is_transient(&self) -> bool {
-        match self {
-            Error::Postgres(error) => error.is_transient(),
-            Error::Search(error) => error.is_transient(),
-            Error::Problems(_) => false,
-            Error::Outdated(_) => true,
-        }
-    }
-
     pub fn into_problems(self) -> Vec<Problem> {
-        match self {
-            Error::Postgres(error) => vec![error.to_problem()],
-            Error::Search(error) => vec![error.to_problem()],
-            Error::Problems(problems) => problems,
-            Error::Outdated(why) => vec![Problem::error(why).fix("try again")],
-        }
+        vec![match self {
+            Error::Postgres(error)
+            | Error::Row(error)
+            | Error::Unlistable(error)
+            | Error::Unrefreshable(error)
+            | Error::SlotStuck(error) => error.to_problem(),
+            Error::Search(error) => error.to_problem(),
+            Error::TooLarge => {
+                Problem::error("a page of keys is over 2 GB").fix("use shorter keys")
+            }
+            Error::Program(problem) => problem,
+            Error::Outdated(why) => Problem::error(why).fix("try again"),
+            Error::Problems(problems) => return problems,
+        }]
     }
 }
 
@@ -61,13 +73,13 @@ impl From<postgres::Error> for Error {
 
 impl From<search::client::Error> for Error {
     fn from(error: search::client::Error) -> Error {
-        // Somebody changed an index or an alias between our looking and our acting.
-        match error.kind() {
-            "aliases_not_found_exception" | "index_not_found_exception" => {
-                Error::Outdated(error.to_string())
-            }
-            _ => Error::Search(error),
-        }
+        Error::Search(error)
+    }
+}
+
+impl From<OverBudget> for Error {
+    fn from(_: OverBudget) -> Error {
+        Error::TooLarge
     }
 }
 
@@ -81,10 +93,15 @@ impl From<ReadError> for Error {
     fn from(error: ReadError) -> Error {
         match error {
             ReadError::Outdated(error) => Error::Outdated(error.to_string()),
-            ReadError::Data(error) | ReadError::Postgres(error) => Error::Postgres(error),
-            ReadError::OverBudget => Problem::error("a page of keys is over 2 GB")
-                .fix("use shorter keys")
-                .into(),
+            ReadError::Data(error) if error.is_of_broken_function() => {
+                let error = error
+                    .without_values()
+                    .during("a function that the schema's SQL calls is broken");
+                Error::Program(error.to_problem())
+            }
+            ReadError::Data(error) => Error::Row(error),
+            ReadError::Postgres(error) => Error::Postgres(error),
+            ReadError::OverBudget => Error::TooLarge,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::tree;
-use crate::commands::preview::{Preview, Rows};
+use crate::commands::preview::{Preview, Selection};
 use crate::commands::suggest;
 use crate::problem::Problem;
 use crate::schema::{Entry, Source};
@@ -47,7 +47,7 @@ pub async fn reshape(
     remarks: &mut Vec<String>,
 ) -> Result<(), Error> {
     let (preview, mut documents) = (Preview::open(deployment, entry, None).await?, Vec::new());
-    let reading = preview.documents(Rows::First(SAMPLED), &[true], |shown| {
+    let reading = preview.documents(Selection::First(SAMPLED), &[true], |shown| {
         documents.extend(
             shown
                 .document

@@ -14,10 +14,11 @@ use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::generation::{self, Index};
-use crate::sync::build::Builder;
-use crate::sync::compare::Generation;
-use crate::sync::session::survey::{Assignment, Survey};
-use crate::sync::{Deployment, Error};
+use crate::sync::Assignment;
+use crate::sync::indexer::Builder;
+use crate::sync::indexer::Generation;
+use crate::sync::lifecycle::Survey;
+use crate::sync::{Deployment, Error, retry};
 use verifier::Verifier;
 
 /// How often a comparison starts over because the index was replaced meanwhile.
@@ -88,8 +89,12 @@ pub async fn verify(
             // What was found in a generation that has been swapped out, a 404 too, says nothing.
             let now = generation::find(cluster, index).await?;
             let is_replaced =
-                searched(&now, index) != searched(&survey.standings[index].indices, index);
-            if !is_replaced && !matches!(outcome, Err(Error::Outdated(_))) {
+                searched(&now, index) != searched(&survey.stored[index].indices, index);
+            if !is_replaced
+                && !outcome
+                    .as_ref()
+                    .is_err_and(|error| retry::classify(error).is_routine())
+            {
                 drifts.push(outcome?);
                 break;
             }
@@ -124,7 +129,7 @@ async fn of_index(
         index: index.to_owned(),
         ..Drift::default()
     };
-    let found = survey.standings[index].indices.iter();
+    let found = survey.stored[index].indices.iter();
     let searched: Vec<_> = found.filter(|found| found.is_searched_as(index)).collect();
     for (ordinal, outline) in assignment.outlines_of(index).enumerate() {
         let planned = &survey.plans[outline.entry];
@@ -151,8 +156,8 @@ async fn of_index(
         let name = if found.label.is_some() {
             found.name.clone()
         } else {
-            assignment
-                .in_place_names(index, &survey.standings[index])
+            survey.stored[index]
+                .in_place_names(assignment, index)
                 .swap_remove(ordinal)
         };
         let generation =

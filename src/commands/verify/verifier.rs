@@ -21,13 +21,13 @@ use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::reader::Reader;
 use crate::search::fetch::{self, Copy, Scroll};
-use crate::search::state::Record;
+use crate::search::state::Checkpoint;
 use crate::search::trial::Trial;
 use crate::search::{Cluster, state};
-use crate::sync::build::{Builder, Built, MOST_KEYS, Remaining};
-use crate::sync::compare::{Generation, Mode};
-use crate::sync::session::HEARTBEAT;
-use crate::sync::whole::{Pages, strays};
+use crate::sync::indexer::{Builder, Built, MOST_KEYS, Remaining};
+use crate::sync::indexer::{Generation, Mode};
+use crate::sync::indexer::{Keys, strays};
+use crate::sync::source::HEARTBEAT;
 use crate::sync::{Deployment, Error};
 
 const EXAMPLES: usize = 10;
@@ -190,7 +190,7 @@ impl Verifier<'_> {
         drop(batches);
         self.cluster.refresh(&self.generation.index.name).await?;
         Scroll::documents(self.cluster, &self.generation.index, page_size, compares)
-            .for_each_page(async |copies| {
+            .for_each_page(|copies| {
                 for copy in &copies {
                     let json = copy.source.as_ref().map(|json| json.get().as_bytes());
                     tally.remove_held(
@@ -198,7 +198,7 @@ impl Verifier<'_> {
                         (&copy.id, copy.routing.as_deref(), json),
                     );
                 }
-                Ok::<_, Error>(())
+                std::future::ready(Ok::<_, Error>(()))
             })
             .await?;
         Ok(Some((rows, tally)))
@@ -236,7 +236,8 @@ impl Verifier<'_> {
             }
             self.cluster.refresh(&self.generation.index.name).await?;
             Scroll::ids(self.cluster, &self.generation.index)
-                .for_each_page(async |mut copies| {
+                .for_each_page(|copies| async {
+                    let mut copies = copies;
                     copies.retain(|copy| is_in_doubt(strays::row_id(&self.generation, &copy.id)));
                     self.find_strays(&copies).await.map(&note)
                 })
@@ -248,8 +249,7 @@ impl Verifier<'_> {
     }
 
     fn batches(&self) -> impl Stream<Item = Result<Vec<String>, Error>> {
-        Pages::of_roots(&self.builder.plan, None)
-            .in_batches(self.reader, || self.builder.batch_size())
+        Keys::of_roots(self.reader, &self.builder.plan, None).batches(|| self.builder.batch_size())
     }
 
     async fn build(&self, remaining: &mut Remaining) -> Result<Option<Built>, Error> {
@@ -262,7 +262,7 @@ impl Verifier<'_> {
     async fn compare_rows(&self, keys: Vec<String>) -> Result<Suspects, Error> {
         let (mut remaining, mut suspects) = (Remaining::new(keys), Suspects::new());
         while let Some(built) = self.build(&mut remaining).await? {
-            let mut steps = self
+            let mut writes = self
                 .generation
                 .compare(
                     self.cluster,
@@ -271,18 +271,18 @@ impl Verifier<'_> {
                     Mode::Verify,
                 )
                 .await?
-                .steps;
-            self.excuse_absent(&built, &mut steps).await?;
-            suspects.extend(steps.into_iter().map(|step| {
-                let wanted = step
+                .writes;
+            self.excuse_absent(&built, &mut writes).await?;
+            suspects.extend(writes.into_iter().map(|write| {
+                let wanted = write
                     .source
                     .map(|source| FixedState::default().hash_one(source));
                 (
-                    (step.id.into_owned(), step.routing.map(String::from)),
+                    (write.id.into_owned(), write.routing.map(String::from)),
                     Suspect {
-                        key: Some(built.keys[step.row].clone()),
+                        key: Some(built.keys[write.row].clone()),
                         wanted,
-                        version: step.found,
+                        version: write.found,
                         varies: false,
                     },
                 )
@@ -350,9 +350,12 @@ impl Verifier<'_> {
         Ok(again)
     }
 
-    async fn record(&self) -> Result<Option<Record>, Error> {
+    async fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
         let name = std::slice::from_ref(&self.generation.name);
-        Ok(state::records(self.cluster, name).await?.pop().flatten())
+        Ok(state::checkpoints(self.cluster, name)
+            .await?
+            .pop()
+            .flatten())
     }
 
     /// Waits until a running daemon is at most `lag` bytes behind now, or makes no progress. Tells
@@ -362,9 +365,10 @@ impl Verifier<'_> {
         let mut facts = Facts::load(self.control, &slot).await?;
         while facts.slot.as_ref().is_none_or(|slot| slot.reader.is_none()) {
             // A daemon leaves the slot for a moment between sessions, as it does after a repair.
-            let is_fresh =
-                |record: Record| (state::now() - record.saved_at).abs() < HEARTBEAT.as_secs_f64();
-            if lag > 0 || !self.record().await?.is_some_and(is_fresh) {
+            let is_fresh = |checkpoint: Checkpoint| {
+                (state::now() - checkpoint.saved_at).abs() < HEARTBEAT.as_secs_f64()
+            };
+            if lag > 0 || !self.checkpoint().await?.is_some_and(is_fresh) {
                 return Ok(false);
             }
             tokio::time::sleep(POLL).await;
@@ -376,11 +380,11 @@ impl Verifier<'_> {
         }
         let (mut reached, mut moved_at) = (None, Instant::now());
         while moved_at.elapsed() < DAEMON_PATIENCE {
-            let Some(record) = self.record().await? else {
+            let Some(checkpoint) = self.checkpoint().await? else {
                 break;
             };
-            let position = record.position.min(facts.position);
-            if position.0 + lag >= facts.position.0 && !record.needs_reconcile {
+            let position = checkpoint.position.min(facts.position);
+            if position.0 + lag >= facts.position.0 && !checkpoint.needs_reconcile {
                 break;
             }
             if reached.replace(position) != Some(position) {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::login::Backend;
 use super::socket::{Encryption, Peer};
 use super::wire::Socket;
-use super::{Session, within};
+use super::{Established, within};
 use crate::postgres::Error;
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
@@ -31,8 +31,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn adopt(session: Session) -> Result<Connection, Error> {
-        let Session {
+    pub(super) async fn adopt(session: Established) -> Result<Connection, Error> {
+        let Established {
             wire,
             backend,
             peer,

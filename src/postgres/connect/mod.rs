@@ -36,8 +36,8 @@ const NEWER_TIMEOUTS: [(u32, &str); 2] =
 /// A PostgreSQL server, and perhaps a standby to read from.
 #[derive(Clone)]
 pub struct Server {
-    primary: Arc<Target>,
-    standby: Option<Arc<Target>>,
+    primary: Arc<Dialer>,
+    standby: Option<Arc<Dialer>>,
     database: Option<String>,
 }
 
@@ -56,9 +56,9 @@ impl Server {
         let standby_password = settings.standby_password.as_ref().or(password);
         let standby = settings.standby.as_ref();
         Ok(Server {
-            primary: Target::new(&settings.primary, password)?,
+            primary: Dialer::new(&settings.primary, password)?,
             standby: standby
-                .map(|it| Target::new(it, standby_password))
+                .map(|it| Dialer::new(it, standby_password))
                 .transpose()?,
             database: settings.database.clone(),
         })
@@ -99,7 +99,7 @@ impl Server {
     }
 }
 
-struct Target {
+struct Dialer {
     endpoint: Endpoint,
     password: Option<Secret>,
     /// Absent when no host will be asked for TLS.
@@ -107,24 +107,24 @@ struct Target {
 }
 
 /// A connection that is logged in and set up.
-struct Session {
+struct Established {
     wire: Wire,
     backend: Backend,
     peer: Peer,
 }
 
-impl Target {
-    fn new(endpoint: &Endpoint, password: Option<&Secret>) -> Result<Arc<Target>, Problem> {
+impl Dialer {
+    fn new(endpoint: &Endpoint, password: Option<&Secret>) -> Result<Arc<Dialer>, Problem> {
         let networked = endpoint.hosts.iter().any(|host| host.socket().is_none());
         let encrypts = networked && endpoint.sslmode != SslMode::Disable;
-        Ok(Arc::new(Target {
+        Ok(Arc::new(Dialer {
             endpoint: endpoint.clone(),
             password: password.cloned(),
             tls: encrypts.then(|| trust::config(endpoint)).transpose()?,
         }))
     }
 
-    async fn open(&self, database: &str, purpose: Purpose) -> Result<Session, Error> {
+    async fn open(&self, database: &str, purpose: Purpose) -> Result<Established, Error> {
         let mut failures = Vec::new();
         for host in &self.endpoint.hosts {
             match self.open_host(host, database, purpose).await {
@@ -147,7 +147,7 @@ impl Target {
         host: &Host,
         database: &str,
         purpose: Purpose,
-    ) -> Result<Session, Error> {
+    ) -> Result<Established, Error> {
         let patience = self.endpoint.connect_timeout;
         let password = self.password.clone().or_else(|| {
             passfile::lookup(
@@ -183,7 +183,7 @@ impl Target {
         peer: Peer,
         login: &Login<'_>,
         purpose: Purpose,
-    ) -> Result<Session, Error> {
+    ) -> Result<Established, Error> {
         let (mut wire, backend) = log_in(&peer, login).await?;
         let mut setup = SESSION.to_owned();
         for (_, name) in NEWER_TIMEOUTS
@@ -206,7 +206,7 @@ impl Target {
         } else {
             peer.without_tls()
         };
-        Ok(Session {
+        Ok(Established {
             wire,
             backend,
             peer,

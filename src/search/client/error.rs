@@ -28,6 +28,8 @@ pub enum Error {
     Unreachable(String),
     /// The request may have been applied, or may yet be.
     InDoubt(String),
+    /// The engine answered, but could not do all of it yet, as when a shard is away.
+    Incomplete(String),
     /// The settings do not fit the server, or credentials cannot be had.
     Unfit(Problem),
 }
@@ -50,7 +52,7 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Error::Refused { status, .. } => matches!(status, 408 | 429 | 500..),
-            Error::Unreachable(_) | Error::InDoubt(_) => true,
+            Error::Unreachable(_) | Error::InDoubt(_) | Error::Incomplete(_) => true,
             Error::Unfit(_) => false,
         }
     }
@@ -82,7 +84,9 @@ impl Error {
                     ..Problem::error(message)
                 }
             }
-            Error::Unreachable(message) | Error::InDoubt(message) => Problem::error(message),
+            Error::Unreachable(message) | Error::InDoubt(message) | Error::Incomplete(message) => {
+                Problem::error(message)
+            }
             Error::Unfit(problem) => problem.clone(),
         }
     }

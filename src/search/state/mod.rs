@@ -1,8 +1,8 @@
 //! What we keep in the engine besides documents: how far each generation has been followed, its
 //! rejected documents, and what one-shot commands ask of the process that holds the slot.
 
-mod mailbox;
-mod record;
+mod checkpoint;
+mod jobs;
 mod rejected;
 
 use serde::de::DeserializeOwned;
@@ -13,8 +13,8 @@ use super::client::{Error, Method, Request};
 use super::fetch::Copy;
 use super::{Cluster, generation};
 use crate::schema::STATE_INDEX;
-pub use mailbox::*;
-pub use record::*;
+pub use checkpoint::*;
+pub use jobs::*;
 pub use rejected::*;
 
 pub async fn ensure(cluster: &Cluster) -> Result<(), Error> {
@@ -29,9 +29,9 @@ pub async fn ensure(cluster: &Cluster) -> Result<(), Error> {
 
 /// The same cluster, with our hidden indices written through aliases that only this handle knows.
 /// Each index needs a [`fence`] first.
-pub fn with_own_aliases(cluster: &Cluster, mailbox: &Mailbox) -> Cluster {
+pub fn with_own_aliases(cluster: &Cluster, queue: &JobQueue) -> Cluster {
     Cluster {
-        write_suffix: generation::new_write_alias(&generation::name_from("", &mailbox.id)),
+        write_suffix: generation::new_write_alias(&generation::name_from("", &queue.id)),
         ..cluster.clone()
     }
 }
@@ -55,10 +55,10 @@ pub async fn fence(cluster: &Cluster, alias: &str) -> Result<(), Error> {
 }
 
 /// Removes the aliases that the slot's leaders wrote state through.
-pub async fn unfence(cluster: &Cluster, mailbox: &Mailbox) -> Result<(), Error> {
+pub async fn unfence(cluster: &Cluster, queue: &JobQueue) -> Result<(), Error> {
     let (index, writer) = (
         generation::hidden_name(STATE_INDEX),
-        generation::name_from(STATE_INDEX, &mailbox.id),
+        generation::name_from(STATE_INDEX, &queue.id),
     );
     let found = generation::aliases(cluster, &[&index]).await?;
     let own = found
@@ -109,11 +109,9 @@ pub async fn write(
         Some((_, Failure::Rejected(rejection))) => rejection.detail,
         Some((_, Failure::Dropped)) => "an ingest pipeline dropped the write".to_owned(),
     };
-    Err(Error::Refused {
-        status: 503,
-        kind: String::new(),
-        reason: format!("{alias} cannot be written: {reason}"),
-    })
+    Err(Error::Incomplete(format!(
+        "{alias} cannot be written: {reason}"
+    )))
 }
 
 /// Stores a document in one of our hidden indices, unless it is there with a higher `version`.
@@ -146,7 +144,7 @@ pub async fn forget(cluster: &Cluster, generation: &str) -> Result<(), Error> {
         cluster,
         STATE_INDEX,
         None,
-        [(record::record_id(generation), None)].into_iter(),
+        [(checkpoint::checkpoint_id(generation), None)].into_iter(),
     )
     .await?;
     generation::delete(

@@ -14,7 +14,8 @@ use crate::search::fetch::{self, Scroll};
 
 const LONGEST_REASON: usize = 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Rejected {
     pub generation: String,
     pub id: String,
@@ -24,7 +25,6 @@ pub struct Rejected {
     /// The reason without any of the row's contents.
     pub summary: String,
     /// The document is in the index, without the values that `reason` names.
-    #[serde(default)]
     pub is_partial: bool,
 }
 
@@ -67,25 +67,16 @@ fn of_generation(generation: &str) -> Value {
 }
 
 /// Pages through a generation's rejected and partial documents.
-pub struct RejectedPages<'a>(Scroll<'a>);
-
-impl<'a> RejectedPages<'a> {
-    pub async fn open(cluster: &'a Cluster, generation: &str) -> Result<RejectedPages<'a>, Error> {
-        cluster.refresh(STATE_INDEX).await?;
-        Ok(RejectedPages(Scroll::matching(
-            cluster,
-            STATE_INDEX,
-            of_generation(generation),
-        )))
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<Rejected>>, Error> {
-        Ok(self
-            .0
-            .next()
-            .await?
-            .map(|page| page.iter().filter_map(source).collect()))
-    }
+pub async fn for_each_rejected<E: From<Error>, F: Future<Output = Result<(), E>>>(
+    cluster: &Cluster,
+    generation: &str,
+    mut visit: impl FnMut(Vec<Rejected>) -> F,
+) -> Result<(), E> {
+    cluster.refresh(STATE_INDEX).await?;
+    let listed = Scroll::matching(cluster, STATE_INDEX, of_generation(generation));
+    listed
+        .for_each_page(|page| visit(page.iter().filter_map(source).collect()))
+        .await
 }
 
 /// How many documents these generations have rejected, and the first few.
@@ -136,19 +127,9 @@ pub async fn rejected_among(
 }
 
 pub(super) async fn forget_rejected(cluster: &Cluster, generation: &str) -> Result<(), Error> {
-    let mut pages = RejectedPages::open(cluster, generation).await?;
-    while let Some(page) = pages.next().await? {
-        note_rejected(
-            cluster,
-            generation,
-            None,
-            Vec::new(),
-            &page
-                .iter()
-                .map(|rejected| rejected.id.as_str())
-                .collect::<Vec<_>>(),
-        )
-        .await?;
-    }
-    Ok(())
+    let forget = |page: Vec<Rejected>| async move {
+        let ids: Vec<&str> = page.iter().map(|rejected| rejected.id.as_str()).collect();
+        note_rejected(cluster, generation, None, Vec::new(), &ids).await
+    };
+    for_each_rejected(cluster, generation, forget).await
 }

@@ -3,11 +3,11 @@
 use crate::postgres::Lsn;
 use crate::postgres::facts::Origin;
 use crate::search::generation::Index;
-use crate::search::state::Record;
+use crate::search::state::Checkpoint;
 
 /// Where the database and our slot in it stand.
 #[derive(Clone, Copy)]
-pub struct Stream<'a> {
+pub struct SlotState<'a> {
     pub origin: &'a Origin,
     /// How far the WAL is flushed.
     pub position: Lsn,
@@ -25,41 +25,45 @@ pub enum Continuity {
     Broken(&'static str),
 }
 
-impl Stream<'_> {
-    pub fn continuity(&self, record: Option<&Record>, index: &Index) -> Continuity {
-        let Some(record) = record else {
+impl SlotState<'_> {
+    pub fn continuity(&self, checkpoint: Option<&Checkpoint>, index: &Index) -> Continuity {
+        let Some(checkpoint) = checkpoint else {
             return Continuity::Broken("there is no record of how far it was followed");
         };
         let (now, slot) = (self.origin, self.resumes_at);
         let breaks = [
-            (record.uuid != index.uuid, "it was restored or made anew"),
             (
-                !record.origin.is_same_database(now),
+                checkpoint.uuid != index.uuid,
+                "it was restored or made anew",
+            ),
+            (
+                !checkpoint.origin.is_same_database(now),
                 "it was built from another server or database",
             ),
             (
-                record.position > self.position,
+                checkpoint.position > self.position,
                 "the server was restored to an earlier state",
             ),
             (
-                record.publication != self.publication,
+                checkpoint.publication != self.publication,
                 "the publication was dropped",
             ),
             (slot.is_none(), "the replication slot was lost"),
             (
-                slot > Some(record.position),
+                slot > Some(checkpoint.position),
                 "the replication slot was lost, or moved on without it (as while it is blocked, or when two schema files share a --name)",
             ),
-            (record.stale, "it has missed changes"),
+            (checkpoint.stale, "it has missed changes"),
         ];
         if let Some((_, why)) = breaks.into_iter().find(|(applies, _)| *applies) {
             return Continuity::Broken(why);
         }
         // Reads see asynchronous commits, which a crash can undo, and a promoted standby may lack any.
-        let may_have_lost_commits =
-            record.origin.timeline != now.timeline || record.origin.recovered != now.recovered;
+        let may_have_lost_commits = checkpoint.origin.timeline != now.timeline
+            || checkpoint.origin.recovered != now.recovered;
         // A copy of a stopped server starts like the original, but with its slot further back.
-        let may_be_a_copy = record.origin.started != now.started && slot < Some(record.last_change);
+        let may_be_a_copy =
+            checkpoint.origin.started != now.started && slot < Some(checkpoint.last_change);
         if may_have_lost_commits || may_be_a_copy {
             Continuity::Doubtful
         } else {

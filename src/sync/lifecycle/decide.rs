@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Action, Continuity, Cutover, Decision, Policy, Reason, Situation, Step, Wanted, definition_of,
-    in_place,
-};
+use super::continuity::Continuity;
+use super::decision::{Action, CutoverOrder, Decision, Placement, Policy, Reason};
+use super::in_place;
+use super::situation::Situation;
+use super::stored::definition_of;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
 use crate::search::generation::{self, Index, Label};
-use crate::search::state::{Ask, Hold, Record, Work};
+use crate::search::state::{Checkpoint, Hold, Job, Work};
 
 const TAKE_OVER: &str = "`pg2search bootstrap --take-over`";
 
@@ -25,10 +26,10 @@ enum Owner {
 
 /// An index that has our label.
 #[derive(Clone, Copy)]
-struct Generation<'a> {
+struct Labelled<'a> {
     index: &'a Index,
     label: &'a Label,
-    record: Option<&'a Record>,
+    checkpoint: Option<&'a Checkpoint>,
     owner: Owner,
     is_searched: bool,
     continuity: Continuity,
@@ -42,7 +43,7 @@ pub fn decide(situation: &Situation) -> Decision {
             .any(|found| situation.is_taking_over(found));
     let mut decision = Decision {
         index: situation.index.to_owned(),
-        blocked: (situation.outputs.iter()).find_map(|output| output.fingerprint.err().cloned()),
+        blocked: (situation.fingerprints.iter()).find_map(|fingerprint| fingerprint.err().cloned()),
         ..Decision::default()
     };
     let mut outgoing = Vec::new();
@@ -57,7 +58,7 @@ pub fn decide(situation: &Situation) -> Decision {
                 .obsolete
                 .extend(ours.map(|found| found.index.name.clone()));
             let loads = decision.load_reason().is_some();
-            decision.cutover = loads.then_some(Cutover {
+            decision.cutover = loads.then_some(CutoverOrder {
                 outgoing,
                 policy: Policy::Swap,
             });
@@ -69,25 +70,25 @@ pub fn decide(situation: &Situation) -> Decision {
         decision.blocked = Some(problem);
     }
     let builds = !situation.intent.only_follows && decision.blocked.is_none();
-    for (at, output) in situation.outputs.iter().enumerate() {
+    for at in 0..situation.outputs.len() {
         decision
-            .steps
-            .extend(situation.provide(at, output, &generations, builds));
+            .placements
+            .extend(situation.provide(at, &generations, builds));
     }
     for found in generations
         .iter()
         .filter(|found| found.owner != Owner::Partner)
     {
         if decision
-            .steps
+            .placements
             .iter()
-            .any(|step| step.name == found.index.name)
+            .any(|placement| placement.name == found.index.name)
         {
             continue;
         }
         if found.is_searched {
             outgoing.push(found.index.clone());
-            decision.steps.extend(situation.retire(found));
+            decision.placements.extend(situation.retire(found));
         } else if builds && (found.owner != Owner::Stranger || takes_over) {
             decision.obsolete.push(found.index.name.clone());
         }
@@ -98,27 +99,34 @@ pub fn decide(situation: &Situation) -> Decision {
     decision
 }
 
-impl Generation<'_> {
+impl Labelled<'_> {
     fn is_broken(&self) -> bool {
         matches!(self.continuity, Continuity::Broken(_))
     }
 
     fn hold(&self) -> Option<Hold> {
-        self.record?.hold
+        self.checkpoint?.hold
     }
 
-    fn step(&self, output: Option<usize>, action: Action) -> Step {
-        Step {
+    fn placement(&self, output: Option<usize>, action: Action) -> Placement {
+        Placement {
             hold: self.hold().filter(|_| action != Action::Retire),
-            takes_over: self.record.is_some_and(|record| record.takes_over),
-            ..Step::new(self.index.name.clone(), Some(self.index), output, action)
+            takes_over: self
+                .checkpoint
+                .is_some_and(|checkpoint| checkpoint.takes_over),
+            ..Placement::new(self.index.name.clone(), Some(self.index), output, action)
         }
     }
 }
 
-impl Step {
-    fn new(name: String, index: Option<&Index>, output: Option<usize>, action: Action) -> Step {
-        Step {
+impl Placement {
+    fn new(
+        name: String,
+        index: Option<&Index>,
+        output: Option<usize>,
+        action: Action,
+    ) -> Placement {
+        Placement {
             name,
             index: index.cloned(),
             output,
@@ -130,29 +138,31 @@ impl Step {
 }
 
 impl<'a> Situation<'a> {
-    fn asked(&self, is_meant: impl Fn(Work) -> bool) -> Option<&'a Ask> {
-        self.intent.ask.filter(|ask| is_meant(ask.work))
+    fn asked(&self, is_meant: impl Fn(Work) -> bool) -> Option<&'a Job> {
+        self.intent.job.filter(|job| is_meant(job.work))
     }
 
-    fn is_rebuild_asked(&self, record: Option<&Record>) -> bool {
-        let built_for = record.and_then(|record| record.request.as_ref());
+    fn is_rebuild_asked(&self, checkpoint: Option<&Checkpoint>) -> bool {
+        let built_for = checkpoint.and_then(|checkpoint| checkpoint.request.as_ref());
         self.asked(Work::is_rebuild)
-            .is_some_and(|ask| built_for != Some(&ask.token))
+            .is_some_and(|job| built_for != Some(&job.token))
     }
 
     fn is_from_here(&self, origin: &Origin) -> bool {
-        origin.is_same_database(self.stream.origin)
+        origin.is_same_database(self.slot.origin)
     }
 
-    fn generations(&self) -> Vec<Generation<'a>> {
+    fn generations(&self) -> Vec<Labelled<'a>> {
         let describe = |index: &'a Index| {
-            let (label, record) = (index.label.as_ref()?, self.stored.records.get(&index.name));
-            let origin = record
-                .map(|record| &record.origin)
+            let (label, checkpoint) = (
+                index.label.as_ref()?,
+                self.stored.checkpoints.get(&index.name),
+            );
+            let origin = checkpoint
+                .map(|checkpoint| &checkpoint.origin)
                 .or(label.origin.as_ref());
             let is_namesake = label.database == self.database;
-            let is_neighbour =
-                origin.is_none_or(|origin| origin.system == self.stream.origin.system);
+            let is_neighbour = origin.is_none_or(|origin| origin.system == self.slot.origin.system);
             let owner = if origin.map_or(is_namesake, |origin| self.is_from_here(origin)) {
                 Owner::Ours
             } else if self.partners.contains(&label.database.as_str()) {
@@ -164,18 +174,18 @@ impl<'a> Situation<'a> {
             };
             let (is_searched, continuity) = (
                 index.is_searched_as(self.index),
-                self.stream.continuity(record, index),
+                self.slot.continuity(checkpoint, index),
             );
-            Some(Generation {
+            Some(Labelled {
                 index,
                 label,
-                record,
+                checkpoint,
                 owner,
                 is_searched,
                 continuity,
             })
         };
-        let mut found: Vec<Generation> = self.stored.indices.iter().filter_map(describe).collect();
+        let mut found: Vec<Labelled> = self.stored.indices.iter().filter_map(describe).collect();
         // Only serving the index together shows a partnership.
         let we_serve = found
             .iter()
@@ -191,27 +201,28 @@ impl<'a> Situation<'a> {
         found
     }
 
-    fn fits(&self, found: &Generation, output: &Wanted) -> bool {
+    fn fits(&self, found: &Labelled, output: usize) -> bool {
         found.owner == Owner::Ours
             && found.label.deployment == self.deployment
-            && output.fingerprint == Ok(&found.label.fingerprint)
+            && self.fingerprints[output] == Ok(&found.label.fingerprint)
     }
 
     /// A take-over that is held outlasts the request for it.
-    fn is_taking_over(&self, found: &Generation) -> bool {
+    fn is_taking_over(&self, found: &Labelled) -> bool {
         !found.is_searched
-            && found.record.is_some_and(|record| record.takes_over)
-            && self.outputs.iter().any(|output| self.fits(found, output))
+            && found
+                .checkpoint
+                .is_some_and(|checkpoint| checkpoint.takes_over)
+            && (0..self.outputs.len()).any(|output| self.fits(found, output))
     }
 
-    fn stranger(&self, generations: &[Generation]) -> Option<Problem> {
+    fn stranger(&self, generations: &[Labelled]) -> Option<Problem> {
         // Beside our live index, one that is not searched is somebody's take-over in the making.
         let we_serve = generations
             .iter()
             .any(|found| found.owner == Owner::Ours && found.is_searched);
-        let is_in_the_way = |found: &&Generation| {
-            found.owner == Owner::Stranger && (found.is_searched || !we_serve)
-        };
+        let is_in_the_way =
+            |found: &&Labelled| found.owner == Owner::Stranger && (found.is_searched || !we_serve);
         let label = generations.iter().find(is_in_the_way)?.label;
         let message = format!(
             "{:?} is fed from another database or server (database {:?}, --name {}), so it is left alone",
@@ -223,34 +234,31 @@ impl<'a> Situation<'a> {
     }
 
     /// Finds or orders the generation that is to serve an output.
-    fn provide(
-        &self,
-        at: usize,
-        output: &Wanted,
-        generations: &[Generation],
-        builds: bool,
-    ) -> Option<Step> {
-        let fitting = || generations.iter().filter(|found| self.fits(found, output));
-        let is_loading =
-            |found: &&Generation| found.record.is_some_and(|record| record.load.is_some());
-        let is_superseded = |found: &Generation| builds && self.is_rebuild_asked(found.record);
+    fn provide(&self, at: usize, generations: &[Labelled], builds: bool) -> Option<Placement> {
+        let fitting = || generations.iter().filter(|found| self.fits(found, at));
+        let is_loading = |found: &&Labelled| {
+            found
+                .checkpoint
+                .is_some_and(|checkpoint| checkpoint.load.is_some())
+        };
+        let is_superseded = |found: &Labelled| builds && self.is_rebuild_asked(found.checkpoint);
         for found in fitting().filter(|found| !found.is_broken()) {
             if is_loading(&found) && builds {
-                return Some(found.step(Some(at), Action::Load(Reason::Interrupted)));
+                return Some(found.placement(Some(at), Action::Load(Reason::Interrupted)));
             }
             if !is_loading(&found)
                 && !found.is_searched
                 && found.hold().is_some()
                 && !is_superseded(found)
             {
-                return Some(found.step(Some(at), Action::Hold));
+                return Some(found.placement(Some(at), Action::Hold));
             }
         }
         let reason = match fitting().find(|found| found.is_searched) {
             Some(live) => match live.continuity {
                 Continuity::Broken(why) => Reason::Gap(why),
                 _ if is_superseded(live) => Reason::Asked,
-                _ => return Some(live.step(Some(at), Action::Keep)),
+                _ => return Some(live.placement(Some(at), Action::Keep)),
             },
             None => match self.stored.searched(self.index).next() {
                 Some(Index {
@@ -261,7 +269,7 @@ impl<'a> Situation<'a> {
             },
         };
         builds.then(|| {
-            Step::new(
+            Placement::new(
                 generation::new_name(self.index),
                 None,
                 Some(at),
@@ -271,46 +279,54 @@ impl<'a> Situation<'a> {
     }
 
     /// A generation that serves no output is followed for as long as it is searched.
-    fn retire(&self, found: &Generation) -> Option<Step> {
+    fn retire(&self, found: &Labelled) -> Option<Placement> {
         let definition = definition_of(found.label);
         let output = self
             .outputs
             .iter()
-            .position(|output| output.identity.definition == definition);
-        (found.owner == Owner::Ours).then(|| found.step(output, Action::Retire))
+            .position(|output| output.definition == definition);
+        (found.owner == Owner::Ours).then(|| found.placement(output, Action::Retire))
     }
 
     fn order_cutover(
         &self,
         outgoing: Vec<Index>,
-        generations: &[Generation],
+        generations: &[Labelled],
         takes_over: bool,
         decision: &mut Decision,
     ) {
-        let has_incoming = decision.steps.iter().any(|step| step.action.is_incoming());
-        // Where an entry merely leaves a shared index, those that stay are what replaces it.
-        let is_candidate = |step: &Step| match has_incoming {
-            true => step.action.is_incoming(),
-            false => step.action == Action::Keep && !outgoing.is_empty(),
-        };
-        let candidates: Vec<&Step> = decision
-            .steps
+        let has_incoming = decision
+            .placements
             .iter()
-            .filter(|step| is_candidate(step))
+            .any(|placement| placement.action.is_incoming());
+        // Where an entry merely leaves a shared index, those that stay are what replaces it.
+        let is_candidate = |placement: &Placement| match has_incoming {
+            true => placement.action.is_incoming(),
+            false => placement.action == Action::Keep && !outgoing.is_empty(),
+        };
+        let candidates: Vec<&Placement> = decision
+            .placements
+            .iter()
+            .filter(|placement| is_candidate(placement))
             .collect();
         let policy =
             (!candidates.is_empty()).then(|| self.policy(&candidates, generations, takes_over));
-        for step in &mut decision.steps {
-            step.takes_over = takes_over && step.action.is_incoming();
-            step.hold = match policy {
-                Some(Policy::Hold(hold)) if is_candidate(step) => Some(hold),
+        for placement in &mut decision.placements {
+            placement.takes_over = takes_over && placement.action.is_incoming();
+            placement.hold = match policy {
+                Some(Policy::Hold(hold)) if is_candidate(placement) => Some(hold),
                 _ => None,
             };
         }
-        decision.cutover = policy.map(|policy| Cutover { outgoing, policy });
+        decision.cutover = policy.map(|policy| CutoverOrder { outgoing, policy });
     }
 
-    fn policy(&self, candidates: &[&Step], generations: &[Generation], takes_over: bool) -> Policy {
+    fn policy(
+        &self,
+        candidates: &[&Placement],
+        generations: &[Labelled],
+        takes_over: bool,
+    ) -> Policy {
         let searched = |owner| {
             generations
                 .iter()
@@ -318,7 +334,7 @@ impl<'a> Situation<'a> {
         };
         let has_nothing_to_lose = self.stored.searched(self.index).all(|live| {
             let is_partners =
-                |found: &Generation| found.owner == Owner::Partner && found.index.name == live.name;
+                |found: &Labelled| found.owner == Owner::Partner && found.index.name == live.name;
             generations.iter().any(is_partners)
         });
         // Also that of a held generation which has to be loaded again.
@@ -326,19 +342,23 @@ impl<'a> Situation<'a> {
             found.owner == Owner::Ours
                 && found.hold() == Some(Hold::Asked)
                 && (!found.is_searched
-                    || candidates.iter().any(|step| step.name == found.index.name))
+                    || candidates
+                        .iter()
+                        .any(|placement| placement.name == found.index.name))
                 && self
                     .outputs
                     .iter()
-                    .any(|output| output.identity.definition == definition_of(found.label))
+                    .any(|output| output.definition == definition_of(found.label))
         });
         let is_asked = self
             .asked(Work::is_rebuild)
-            .map_or(was_asked, |ask| ask.hold);
-        let is_held = candidates.iter().all(|step| !step.action.is_load());
+            .map_or(was_asked, |job| job.hold);
+        let is_held = candidates
+            .iter()
+            .all(|placement| !placement.action.is_load());
         match candidates
             .iter()
-            .find_map(|step| step.hold)
+            .find_map(|placement| placement.hold)
             .filter(|_| is_held)
         {
             _ if has_nothing_to_lose || self.asked(|work| work == Work::Promote).is_some() => {
@@ -359,41 +379,49 @@ impl<'a> Situation<'a> {
             Err(_) if takes_over => return,
             Err(problem) => return decision.blocked = Some(problem),
         };
-        let identities: Vec<_> = self.outputs.iter().map(|output| output.identity).collect();
-        let names = in_place::names(self.index, self.database, &identities, &self.stored.records);
+        let names = in_place::names(
+            self.index,
+            self.database,
+            &self.outputs,
+            &self.stored.checkpoints,
+        );
         let loads = !self.intent.only_follows && !takes_over;
         for ((at, output), name) in self.outputs.iter().enumerate().zip(names) {
-            let record = self.stored.records.get(&name);
-            let is_unedited = record.is_some_and(|record| {
-                record.in_place.as_deref() == Some(output.identity.definition)
+            let checkpoint = self.stored.checkpoints.get(&name);
+            let is_unedited = checkpoint.is_some_and(|checkpoint| {
+                checkpoint.in_place.as_deref() == Some(&output.definition)
             });
-            let action = match self.action_in_place(output, record, index) {
+            let action = match self.action_in_place(at, checkpoint, index) {
                 Action::Keep if !takes_over => Action::Keep,
                 load @ Action::Load(_) if loads => load,
                 _ if is_unedited => Action::Retire,
                 _ => continue,
             };
             decision
-                .steps
-                .push(Step::new(name, Some(index), Some(at), action));
+                .placements
+                .push(Placement::new(name, Some(index), Some(at), action));
         }
     }
 
-    fn action_in_place(&self, output: &Wanted, record: Option<&Record>, index: &Index) -> Action {
-        let Ok(fingerprint) = output.fingerprint else {
+    fn action_in_place(&self, at: usize, checkpoint: Option<&Checkpoint>, index: &Index) -> Action {
+        let (output, Ok(fingerprint)) = (self.outputs[at], self.fingerprints[at]) else {
             return Action::Retire;
         };
-        Action::Load(match (record, self.stream.continuity(record, index)) {
-            (None, _) => Reason::FirstInPlace,
-            (Some(record), _) if record.in_place.as_deref() != Some(output.identity.definition) => {
-                Reason::ChangedInPlace
-            }
-            (_, Continuity::Broken(why)) => Reason::Gap(why),
-            (Some(record), _) if record.fingerprint != fingerprint => Reason::Changed,
-            (Some(record), _) if record.load.is_some() => Reason::Interrupted,
-            _ if self.is_rebuild_asked(record) => Reason::Asked,
-            _ => return Action::Keep,
-        })
+        Action::Load(
+            match (checkpoint, self.slot.continuity(checkpoint, index)) {
+                (None, _) => Reason::FirstInPlace,
+                (Some(checkpoint), _)
+                    if checkpoint.in_place.as_deref() != Some(&output.definition) =>
+                {
+                    Reason::ChangedInPlace
+                }
+                (_, Continuity::Broken(why)) => Reason::Gap(why),
+                (Some(checkpoint), _) if checkpoint.fingerprint != fingerprint => Reason::Changed,
+                (Some(checkpoint), _) if checkpoint.load.is_some() => Reason::Interrupted,
+                _ if self.is_rebuild_asked(checkpoint) => Reason::Asked,
+                _ => return Action::Keep,
+            },
+        )
     }
 
     fn index_to_write<'i>(&self, found: &[&'i Index]) -> Result<&'i Index, Problem> {
@@ -416,7 +444,7 @@ impl<'a> Situation<'a> {
         let roots: BTreeSet<&str> = self
             .outputs
             .iter()
-            .map(|output| output.identity.root)
+            .map(|output| output.root.as_str())
             .collect();
         if roots.len() < self.outputs.len() {
             let problem = Problem::error(format!(
@@ -425,17 +453,18 @@ impl<'a> Situation<'a> {
             return Err(problem.fix(format!("run {TAKE_OVER}")));
         }
         let is_partners = |name: &str| {
-            let records = |partner: &&str| {
-                in_place::written_from(self.index, partner, 0, &self.stored.records)
+            let checkpoints = |partner: &&str| {
+                in_place::written_from(self.index, partner, 0, &self.stored.checkpoints)
             };
             self.partners
                 .iter()
-                .flat_map(records)
+                .flat_map(checkpoints)
                 .any(|(known, _)| known == name)
         };
         let is_strangers = |name: &str| {
-            let record = self.stored.records.get(name);
-            record.is_some_and(|record| !self.is_from_here(&record.origin)) && !is_partners(name)
+            let checkpoint = self.stored.checkpoints.get(name);
+            checkpoint.is_some_and(|checkpoint| !self.is_from_here(&checkpoint.origin))
+                && !is_partners(name)
         };
         match index
             .aliases

@@ -4,18 +4,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::search::generation::{self, Index};
-use crate::search::state::Record;
+use crate::search::state::Checkpoint;
+use crate::sync::assignment::Outline;
 
 /// Format 1 named state by an output's position, of which so many are looked for.
 const MOST_NUMBERED: usize = 16;
-
-#[derive(Clone, Copy)]
-pub struct Identity<'a> {
-    /// The hash of its definition.
-    pub definition: &'a str,
-    /// Its root table, as `schema.table`.
-    pub root: &'a str,
-}
 
 fn name(index: &str, database: &str, seed: impl std::fmt::Display) -> String {
     generation::name_from(index, &format!("{seed} {database}"))
@@ -29,11 +22,11 @@ fn numbered<'a>(
     (0..outputs.max(MOST_NUMBERED)).map(move |position| name(index, database, position))
 }
 
-/// Every name that a record about these indices may have, whoever wrote it.
+/// Every name that a checkpoint about these indices may have, whoever wrote it.
 pub fn possible_names(
     index: &str,
     database: &str,
-    outputs: &[Identity],
+    outputs: &[&Outline],
     found: &[Index],
 ) -> BTreeSet<String> {
     let unlabelled: Vec<&Index> = found.iter().filter(|found| found.label.is_none()).collect();
@@ -47,25 +40,25 @@ pub fn possible_names(
         .chain(
             outputs
                 .iter()
-                .map(|output| name(index, database, output.root)),
+                .map(|output| name(index, database, &output.root)),
         )
         .collect()
 }
 
-/// The records of what a database of this name has written, in the order of their names.
+/// The checkpoints of what a database of this name has written, in the order of their names.
 pub fn written_from<'a>(
     index: &str,
     database: &str,
     outputs: usize,
-    records: &'a HashMap<String, Record>,
-) -> Vec<(&'a String, &'a Record)> {
-    let is_from_it = |(name, record): &(&String, &Record)| match &record.database {
+    checkpoints: &'a HashMap<String, Checkpoint>,
+) -> Vec<(&'a String, &'a Checkpoint)> {
+    let is_from_it = |(name, checkpoint): &(&String, &Checkpoint)| match &checkpoint.database {
         Some(known) => known == database,
         None => numbered(index, database, outputs).any(|numbered| numbered == **name),
     };
-    let in_place = records
+    let in_place = checkpoints
         .iter()
-        .filter(|(_, record)| record.in_place.is_some());
+        .filter(|(_, checkpoint)| checkpoint.in_place.is_some());
     let mut found: Vec<_> = in_place.filter(is_from_it).collect();
     found.sort_by_key(|(name, _)| *name);
     found
@@ -75,18 +68,18 @@ pub fn written_from<'a>(
 pub fn names(
     index: &str,
     database: &str,
-    outputs: &[Identity],
-    records: &HashMap<String, Record>,
+    outputs: &[&Outline],
+    checkpoints: &HashMap<String, Checkpoint>,
 ) -> Vec<String> {
-    let mut unclaimed = written_from(index, database, outputs.len(), records);
+    let mut unclaimed = written_from(index, database, outputs.len(), checkpoints);
     let last_saved = unclaimed
         .iter()
-        .map(|(_, record)| record.saved_at)
+        .map(|(_, checkpoint)| checkpoint.saved_at)
         .fold(0.0, f64::max);
     let mut names: Vec<Option<String>> = vec![None; outputs.len()];
-    let likenesses: [fn(&Identity, &Record) -> bool; 2] = [
-        |output, record| record.in_place.as_deref() == Some(output.definition),
-        |output, record| record.root.as_deref() == Some(output.root),
+    let likenesses: [fn(&Outline, &Checkpoint) -> bool; 2] = [
+        |output, checkpoint| checkpoint.in_place.as_deref() == Some(&output.definition),
+        |output, checkpoint| checkpoint.root.as_deref() == Some(&output.root),
     ];
     for is_alike in likenesses {
         for (output, name) in outputs
@@ -96,20 +89,20 @@ pub fn names(
         {
             let at = unclaimed
                 .iter()
-                .position(|(_, record)| is_alike(output, record));
+                .position(|(_, checkpoint)| is_alike(output, checkpoint));
             *name = at.map(|at| unclaimed.remove(at).0.clone());
         }
     }
     // One output that appears as one other goes is an edit, such as from a table to a view of it.
-    unclaimed.retain(|(_, record)| record.saved_at == last_saved);
+    unclaimed.retain(|(_, checkpoint)| checkpoint.saved_at == last_saved);
     let mut unnamed: Vec<_> = names.iter_mut().filter(|name| name.is_none()).collect();
     if let ([name], [(former, _)]) = (&mut unnamed[..], &unclaimed[..]) {
         **name = Some((*former).clone());
     }
-    let unused = |output: &Identity| {
-        let plain = name(index, database, output.root);
-        match records.contains_key(&plain) {
-            true => name(index, database, output.definition),
+    let unused = |output: &Outline| {
+        let plain = name(index, database, &output.root);
+        match checkpoints.contains_key(&plain) {
+            true => name(index, database, &output.definition),
             false => plain,
         }
     };

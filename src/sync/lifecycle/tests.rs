@@ -2,13 +2,19 @@
 
 use serde_json::json;
 
+use super::continuity::SlotState;
+use super::decide::decide;
+use super::decision::{Action, Decision, Placement, Policy, Reason};
 use super::hold::Counts;
-use super::in_place::Identity;
-use super::*;
+use super::situation::{Intent, Situation};
+use super::stored::Stored;
+use crate::plan::definition_hash;
 use crate::postgres::Lsn;
 use crate::postgres::facts::Origin;
-use crate::search::generation::name_from;
-use crate::search::state::{Load, Work};
+use crate::problem::Problem;
+use crate::search::generation::{Index, Label, name_from};
+use crate::search::state::{Checkpoint, Hold, Job, Load, Work};
+use crate::sync::assignment::Outline;
 
 const SHRUNK: Hold = Hold::Shrunk {
     live: 400,
@@ -23,7 +29,7 @@ struct World {
     unresolved: Option<&'static str>,
     partners: Vec<&'static str>,
     stored: Stored,
-    ask: Option<Ask>,
+    job: Option<Job>,
     only_follows: bool,
     holds_every_rebuild: bool,
 }
@@ -40,13 +46,13 @@ fn hash_of(definition: &str) -> String {
     definition_hash(&json!(definition))
 }
 
-fn record(definition: &str) -> Record {
-    Record {
+fn checkpoint(definition: &str) -> Checkpoint {
+    Checkpoint {
         fingerprint: definition.to_owned(),
         origin: origin("here", 1),
         publication: Some(7),
         position: Lsn(50),
-        ..Record::default()
+        ..Checkpoint::default()
     }
 }
 
@@ -73,8 +79,8 @@ impl World {
             ..Index::default()
         });
         self.stored
-            .records
-            .insert(name.to_owned(), record(definition));
+            .checkpoints
+            .insert(name.to_owned(), checkpoint(definition));
         self
     }
 
@@ -96,14 +102,14 @@ impl World {
     }
 
     /// Adds the state of an output in the hand-made index, under the name that `seed` gives.
-    fn written(mut self, seed: &str, definition: &str, edit: impl Fn(&mut Record)) -> World {
+    fn written(mut self, seed: &str, definition: &str, edit: impl Fn(&mut Checkpoint)) -> World {
         let name = name_from("books", seed);
-        let mut written = Record {
+        let mut written = Checkpoint {
             in_place: Some(hash_of(definition)),
-            ..record(definition)
+            ..checkpoint(definition)
         };
         edit(&mut written);
-        self.stored.records.insert(name.clone(), written);
+        self.stored.checkpoints.insert(name.clone(), written);
         self.alias(&format!("{name}-w00000000"))
     }
 
@@ -111,10 +117,10 @@ impl World {
         self.stored.indices.last_mut().unwrap()
     }
 
-    /// Edits the record of the last generation.
-    fn with(mut self, edit: impl Fn(&mut Record)) -> World {
+    /// Edits the checkpoint of the last generation.
+    fn with(mut self, edit: impl Fn(&mut Checkpoint)) -> World {
         let name = self.last().name.clone();
-        edit(self.stored.records.get_mut(&name).unwrap());
+        edit(self.stored.checkpoints.get_mut(&name).unwrap());
         self
     }
 
@@ -124,73 +130,69 @@ impl World {
     }
 
     fn fed_from(self, system: &str, database: &str) -> World {
-        self.with(|record| record.origin = origin(system, 2))
+        self.with(|checkpoint| checkpoint.origin = origin(system, 2))
             .labelled(|label| label.database = database.to_owned())
     }
 
     fn loading(self) -> World {
-        self.with(|record| record.load = Some(Load::default()))
+        self.with(|checkpoint| checkpoint.load = Some(Load::default()))
     }
 
     fn held(self, hold: Hold) -> World {
-        self.with(|record| record.hold = Some(hold))
+        self.with(|checkpoint| checkpoint.hold = Some(hold))
     }
 
     fn without_records(mut self) -> World {
-        self.stored.records.clear();
+        self.stored.checkpoints.clear();
         self
     }
 
     fn asked(self, work: Work, hold: bool) -> World {
-        let ask = Ask {
+        let job = Job {
             token: "token".to_owned(),
             work,
             hold,
-            ..Ask::default()
+            ..Job::default()
         };
         World {
-            ask: Some(ask),
+            job: Some(job),
             ..self
         }
     }
 
     fn decide(&self) -> Decision {
         let (here, problem) = (origin("here", 1), Problem::error("unresolved"));
-        let hashes: Vec<String> = self
-            .file
-            .iter()
-            .map(|definition| hash_of(definition))
-            .collect();
-        let outputs = self
-            .file
-            .iter()
-            .zip(&hashes)
-            .map(|(word, definition)| Wanted {
-                identity: Identity {
-                    definition,
-                    root: &word[..1],
-                },
-                fingerprint: if self.unresolved == Some(word) {
-                    Err(&problem)
-                } else {
-                    Ok(word)
-                },
-            });
+        let output = |word: &&str| Outline {
+            entry: 0,
+            output: 0,
+            index: "books".to_owned(),
+            definition: hash_of(word),
+            root: word[..1].to_owned(),
+        };
+        let outputs: Vec<Outline> = self.file.iter().map(output).collect();
+        let fingerprint = |word: &&'static str| {
+            if self.unresolved == Some(word) {
+                Err(&problem)
+            } else {
+                Ok(*word)
+            }
+        };
         decide(&Situation {
             index: "books",
             deployment: "pg2search",
             database: "shop",
             partners: self.partners.clone(),
-            outputs: outputs.collect(),
+            outputs: outputs.iter().collect(),
+            fingerprints: self.file.iter().map(fingerprint).collect(),
             stored: &self.stored,
-            stream: Stream {
+            slot: SlotState {
                 origin: &here,
                 position: Lsn(100),
                 resumes_at: Some(Lsn(50)),
                 publication: Some(7),
             },
             intent: Intent {
-                ask: self.ask.as_ref(),
+                job: self.job.as_ref(),
                 only_follows: self.only_follows,
                 holds_every_rebuild: self.holds_every_rebuild,
             },
@@ -200,21 +202,26 @@ impl World {
 
 /// The decision on one line. State in a hand-made index is named by its seed.
 fn told(decision: &Decision) -> String {
-    let name = |step: &Step| match &step.index {
+    let name = |placement: &Placement| match &placement.index {
         None => "new".to_owned(),
-        Some(index) if index.label.is_some() => step.name.clone(),
+        Some(index) if index.label.is_some() => placement.name.clone(),
         Some(_) => {
             let seeds = ["0", "1", "a", "b"].into_iter();
             let mut seeds =
-                seeds.filter(|seed| name_from("books", &format!("{seed} shop")) == step.name);
+                seeds.filter(|seed| name_from("books", &format!("{seed} shop")) == placement.name);
             format!("#{}", seeds.next().unwrap())
         }
     };
     let mut parts = Vec::from_iter(decision.blocked.as_ref().map(|_| "blocked".to_owned()));
-    parts.extend(decision.steps.iter().map(|step| match step.action {
-        Action::Load(Reason::Gap(_)) => format!("Load(Gap) {}", name(step)),
-        action => format!("{action:?} {}", name(step)),
-    }));
+    parts.extend(
+        decision
+            .placements
+            .iter()
+            .map(|placement| match placement.action {
+                Action::Load(Reason::Gap(_)) => format!("Load(Gap) {}", name(placement)),
+                action => format!("{action:?} {}", name(placement)),
+            }),
+    );
     parts.extend(decision.cutover.iter().map(|cutover| {
         let outgoing: Vec<&str> = cutover
             .outgoing
@@ -319,7 +326,7 @@ fn a_held_rebuild_waits_for_promote() {
 fn a_hand_made_index_is_written_in_place_by_what_each_entry_is() {
     let theirs = |definitions| file(definitions).hand_made("books");
     let numbered = |definitions| theirs(definitions).written("0 shop", "a", |_| ()).written("1 shop", "b", |_| ());
-    let rooted = |root: &'static str| move |it: &mut Record| (it.root, it.database) = (Some(root.into()), Some("shop".into()));
+    let rooted = |root: &'static str| move |it: &mut Checkpoint| (it.root, it.database) = (Some(root.into()), Some("shop".into()));
     let named = |definitions| theirs(definitions).written("a shop", "a", rooted("a"));
     check([
         ("a first start", theirs(&["a"]), "Load(FirstInPlace) #a, Swap []"),

@@ -8,13 +8,13 @@ use std::collections::HashSet;
 use std::iter;
 
 use super::csv_options::{CsvOptions, column_name};
-use super::rows::{Failure, Rows};
+use super::rows::{Failure, RowWriter};
 use crate::json::Value;
 
 const MOST_COLUMNS: usize = 10_000;
 const BREAKS: [char; 2] = ['\r', '\n'];
 
-pub fn read(text: &str, options: &CsvOptions, rows: &mut Rows) -> Result<(), Failure> {
+pub fn read(text: &str, options: &CsvOptions, rows: &mut RowWriter) -> Result<(), Failure> {
     let mut records = Records::new(text, options);
     let mut cells = Vec::new();
     let mut names = Vec::new();

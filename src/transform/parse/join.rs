@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
-use super::rows::{Failure, Rows};
+use super::rows::{Failure, RowWriter};
 use crate::json::{Object, Value};
 use crate::problem::Problem;
 
@@ -76,7 +76,11 @@ fn split(text: &str, has_escapes: bool) -> Vec<&str> {
     parts
 }
 
-pub fn read<'t, T: Tree<'t>>(tree: &T, root: &T::Item, rows: &mut Rows) -> Result<(), Failure> {
+pub fn read<'t, T: Tree<'t>>(
+    tree: &T,
+    root: &T::Item,
+    rows: &mut RowWriter,
+) -> Result<(), Failure> {
     let mut row = Row::default();
     for item in tree.select(0, root)? {
         if tree.levels() == 1 {
@@ -96,7 +100,7 @@ fn descend<'t, T: Tree<'t>>(
     level: usize,
     item: &T::Item,
     row: &mut Row<'t>,
-    rows: &mut Rows,
+    rows: &mut RowWriter,
 ) -> Result<(), Failure> {
     let inner = match level + 1 < tree.levels() {
         true => tree.select(level + 1, item)?,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::join::{self, Tree};
-use super::rows::{Failure, MOST_LEVELS, MOST_ROWS, Rows, too_deep};
+use super::rows::{Failure, MOST_LEVELS, MOST_ROWS, RowWriter, too_deep};
 use crate::json::{Object, Value};
 use crate::problem::Problem;
 use crate::transform::path::{Budget, Path};
@@ -24,7 +24,7 @@ pub fn path(text: &str) -> Result<Path, Problem> {
     Path::parse(&format!("{start}{text}"))
 }
 
-pub fn read(text: &str, paths: &[Path], rows: &mut Rows) -> Result<(), Failure> {
+pub fn read(text: &str, paths: &[Path], rows: &mut RowWriter) -> Result<(), Failure> {
     let failure = |error: serde_json::Error| Failure::plain(error.to_string());
     let mut keys = Keys::default();
     let mut parser = serde_json::Deserializer::from_str(text);

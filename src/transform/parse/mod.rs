@@ -23,7 +23,7 @@ use crate::bom;
 use crate::json::{Peek, Value, set_field};
 use crate::problem::{Place, Problem};
 use csv_options::CsvOptions;
-use rows::{Failure, MOST_BYTES_IN, Rows};
+use rows::{Failure, MOST_BYTES_IN, RowWriter};
 use xpath::XPath;
 
 pub const TRANSFORM: Transform = Transform {
@@ -84,7 +84,7 @@ enum OnError {
     Null,
 }
 
-enum Reader {
+enum Syntax {
     Json(Vec<Path>),
     Xml(Vec<XPath>),
     Csv(CsvOptions),
@@ -94,7 +94,7 @@ struct Parser {
     on: String,
     /// The field is known to be text, where one of unknown kind may itself be the JSON.
     on_text: bool,
-    reader: Reader,
+    syntax: Syntax,
     destination: String,
     raw: Option<String>,
     on_error: OnError,
@@ -119,13 +119,13 @@ fn parser(json: &Json, place: &Place, context: &mut Context) -> Option<Parser> {
             context.report(problem, &place.key(key));
         }
     }
-    let reader = reader(&options, place, context);
+    let syntax = syntax(&options, place, context);
     let source = source(&options, context);
     let source = (source.map_err(|problem| context.report(problem, &place.key("on")))).ok()?;
 
     let destination = options.destination.unwrap_or_else(|| source.name.clone());
     let mut rows = Field::new(&destination, Kind::array(Kind::Unknown));
-    if let Some(Reader::Csv(csv)) = &reader
+    if let Some(Syntax::Csv(csv)) = &syntax
         && let Some(names) = csv.known_names()
     {
         let fields = names.map(|name| Field::new(name, Kind::Text));
@@ -138,7 +138,7 @@ fn parser(json: &Json, place: &Place, context: &mut Context) -> Option<Parser> {
     Some(Parser {
         on_text: matches!(source.kind, Kind::Text | Kind::Keyword),
         on: source.name,
-        reader: reader?,
+        syntax: syntax?,
         destination,
         raw: options.raw,
         on_error: options.on_error,
@@ -183,7 +183,7 @@ fn source(options: &Options, context: &Context) -> Result<Field, Problem> {
     Err(Problem::error(format!("{:?} holds {holds}, not text to parse", field.name)).fix(fix))
 }
 
-fn reader(options: &Options, place: &Place, context: &mut Context) -> Option<Reader> {
+fn syntax(options: &Options, place: &Place, context: &mut Context) -> Option<Syntax> {
     let (path, csv) = (options.path.as_deref(), options.options.as_deref());
     let (key, unused_key, unused) = match options.format {
         Format::Csv => ("options", "path", path),
@@ -194,24 +194,24 @@ fn reader(options: &Options, place: &Place, context: &mut Context) -> Option<Rea
         context.report(problem.fix("remove it"), &place.key(unused_key));
     }
     let path = path.filter(|path| !path.trim().is_empty());
-    let reader = match options.format {
+    let syntax = match options.format {
         Format::Json => {
-            join::paths(path.unwrap_or("$"), true, |path, _| json::path(path)).map(Reader::Json)
+            join::paths(path.unwrap_or("$"), true, |path, _| json::path(path)).map(Syntax::Json)
         }
-        Format::Xml => join::paths(path.unwrap_or("/*"), false, XPath::parse).map(Reader::Xml),
-        Format::Csv => CsvOptions::parse(csv.unwrap_or_default()).map(Reader::Csv),
+        Format::Xml => join::paths(path.unwrap_or("/*"), false, XPath::parse).map(Syntax::Xml),
+        Format::Csv => CsvOptions::parse(csv.unwrap_or_default()).map(Syntax::Csv),
     };
     let report = |problems: Vec<Problem>| {
         for problem in problems {
             context.report(problem, &place.key(key));
         }
     };
-    reader.map_err(report).ok()
+    syntax.map_err(report).ok()
 }
 
 impl Parser {
     fn rows(&self, source: &Value) -> Result<Value<'static>, Failure> {
-        let is_json = matches!(self.reader, Reader::Json(_));
+        let is_json = matches!(self.syntax, Syntax::Json(_));
         let is_content = |text: &str| bom::strip(text).trim_start().starts_with(['{', '[']);
         let original = match source.peek() {
             Peek::Null => return Ok(Value::Null),
@@ -231,21 +231,21 @@ impl Parser {
             return Err(Failure::plain(format!("it is larger than {limit} MiB")));
         }
         let text = bom::strip(&original);
-        let mut rows = Rows::new(self.raw.as_deref(), &original);
-        match &self.reader {
-            Reader::Json(_) if text.trim_ascii() == "null" => return Ok(Value::Null),
-            Reader::Json(paths) => json::read(text, paths, &mut rows)?,
-            Reader::Xml(paths) => xml::read(text, paths, &mut rows)?,
-            Reader::Csv(options) => csv::read(text, options, &mut rows)?,
+        let mut rows = RowWriter::new(self.raw.as_deref(), &original);
+        match &self.syntax {
+            Syntax::Json(_) if text.trim_ascii() == "null" => return Ok(Value::Null),
+            Syntax::Json(paths) => json::read(text, paths, &mut rows)?,
+            Syntax::Xml(paths) => xml::read(text, paths, &mut rows)?,
+            Syntax::Csv(options) => csv::read(text, options, &mut rows)?,
         }
         Ok(rows.finish())
     }
 
     fn rejection(&self, failure: Failure) -> Rejection {
-        let format = match self.reader {
-            Reader::Json(_) => "JSON",
-            Reader::Xml(_) => "XML",
-            Reader::Csv(_) => "CSV",
+        let format = match self.syntax {
+            Syntax::Json(_) => "JSON",
+            Syntax::Xml(_) => "XML",
+            Syntax::Csv(_) => "CSV",
         };
         let start = format!("cannot parse {:?} as {format}: {}", self.on, failure.cause);
         match failure.quoting {

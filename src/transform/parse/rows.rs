@@ -44,18 +44,18 @@ pub fn too_deep() -> String {
 }
 
 /// Rows go straight to JSON text, so that a cell costs no allocation and the size is always known.
-pub struct Rows<'r> {
+pub struct RowWriter<'r> {
     json: Vec<u8>,
     count: usize,
     /// The name and value of the field that holds the original text.
     raw: Option<(&'r str, Value<'r>)>,
 }
 
-impl<'r> Rows<'r> {
-    pub fn new(raw_name: Option<&'r str>, original: &'r str) -> Rows<'r> {
+impl<'r> RowWriter<'r> {
+    pub fn new(raw_name: Option<&'r str>, original: &'r str) -> RowWriter<'r> {
         let mut json = Vec::with_capacity(original.len().min(4096) + 2);
         json.push(b'[');
-        Rows {
+        RowWriter {
             json,
             count: 0,
             raw: raw_name.map(|name| (name, Value::Text(original.into()))),

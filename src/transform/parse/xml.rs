@@ -7,7 +7,7 @@ use memchr::memmem;
 use roxmltree::{Document, Error, Node, ParsingOptions, TextPos};
 
 use super::join::{self, Tree};
-use super::rows::{Failure, MOST_BYTES_IN, MOST_LEVELS, Rows, too_deep};
+use super::rows::{Failure, MOST_BYTES_IN, MOST_LEVELS, RowWriter, too_deep};
 use super::xpath::{Item, Walk, XPath};
 use crate::json::{Object, Value};
 
@@ -18,7 +18,7 @@ const MOST_ATTRIBUTES: usize = 1000;
 const SEARCHED_FIELDS: usize = 8;
 const NIL: (&str, &str) = ("http://www.w3.org/2001/XMLSchema-instance", "nil");
 
-pub fn read(content: &str, paths: &[XPath], rows: &mut Rows) -> Result<(), Failure> {
+pub fn read(content: &str, paths: &[XPath], rows: &mut RowWriter) -> Result<(), Failure> {
     // XML allows no space before its declaration, but pasted text often has some.
     let text = content.trim_ascii_start();
     let failure_at = |byte: usize, cause: &str| {

@@ -9,22 +9,22 @@ use crate::problem::Problem;
 type Lowered<T> = Result<T, Problem>;
 
 /// The text that is still to be read.
-struct Reader<'t>(&'t str);
+struct Lowering<'t>(&'t str);
 
 pub fn path(text: &str) -> Lowered<Path> {
-    let mut reader = Reader(text);
+    let mut reader = Lowering(text);
     let query = reader.query()?;
     reader.finish(query.path)
 }
 
 pub fn condition(text: &str) -> Lowered<Condition> {
-    let mut reader = Reader(text);
+    let mut reader = Lowering(text);
     let condition = reader.any()?;
     reader.finish(condition)
 }
 
 pub fn deepest_bracket(text: &str) -> usize {
-    let (mut reader, mut depth, mut deepest) = (Reader(text), 0_usize, 0);
+    let (mut reader, mut depth, mut deepest) = (Lowering(text), 0_usize, 0);
     while let Some(next) = reader.next() {
         match next {
             '(' | '[' => depth += 1,
@@ -47,7 +47,7 @@ pub fn regex(pattern: &str, whole: bool) -> Result<Regex, regex::Error> {
     }
 }
 
-impl<'t> Reader<'t> {
+impl<'t> Lowering<'t> {
     fn next(&mut self) -> Option<char> {
         let next = self.0.chars().next()?;
         self.0 = &self.0[next.len_utf8()..];

@@ -105,7 +105,7 @@ fn the_loss_of_an_alias_is_told_apart_on_every_engine() {
     let cluster = connect(&shared_search_url());
     let error = run(generation::change_aliases(&cluster, &actions)).unwrap_err();
     assert!(error.is_missing_target(), "{error}");
-    assert!(pg2search::sync::Error::from(error).is_transient());
+    assert!(pg2search::sync::retry::classify(&error.into()).may_pass());
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! The two servers, and how we treat them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use super::error::Error;
+use super::monitor::Monitor;
+use crate::postgres::Server;
+use crate::postgres::control::Control;
+use crate::problem::Problem;
+use crate::search::client::Client;
+use crate::settings::Settings;
+
+pub struct Deployment {
+    pub settings: Settings,
+    pub server: Server,
+    pub client: Client,
+    pub monitor: Monitor,
+    /// By database.
+    handed_on: Mutex<HashMap<String, Arc<Control>>>,
+    /// The warnings that have been shown.
+    told: Mutex<HashSet<String>>,
+}
+
+impl Deployment {
+    /// Connects to nothing yet.
+    pub fn new(settings: Settings) -> Result<Arc<Deployment>, Problem> {
+        let (server, client) = (
+            Server::new(&settings.postgres)?,
+            Client::new(&settings.search)?,
+        );
+        Ok(Arc::new(Deployment {
+            settings,
+            server,
+            client,
+            monitor: Monitor::default(),
+            handed_on: Mutex::default(),
+            told: Mutex::default(),
+        }))
+    }
+
+    /// Notes that a warning is being shown, and tells whether that is for the first time.
+    pub fn is_news(&self, warning: &Problem) -> bool {
+        self.told.lock().unwrap().insert(warning.to_string())
+    }
+
+    pub fn slot_name(&self, database: &str) -> String {
+        crate::postgres::facts::slot_name(&self.settings.name, database)
+    }
+
+    pub async fn control(&self, database: &str) -> Result<Arc<Control>, Error> {
+        let handed_on = self.handed_on.lock().unwrap().remove(database);
+        match handed_on.filter(|control| !control.connection().is_closed()) {
+            Some(control) => Ok(control),
+            None => Ok(Arc::new(Control::connect(&self.server, database).await?)),
+        }
+    }
+
+    /// Leaves a connection to the step that comes next, which saves it logging in and preparing.
+    pub fn hand_on(&self, database: &str, control: Arc<Control>) {
+        self.handed_on
+            .lock()
+            .unwrap()
+            .insert(database.to_owned(), control);
+    }
+}

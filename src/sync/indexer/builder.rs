@@ -1,0 +1,375 @@
+//! The one way to make documents: the first load, streaming, `preview` and `verify` all come here.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::document::{Budget, OverBudget, Rows, Values};
+use crate::plan::Plan;
+use crate::plan::key::{self, MOST_READINGS};
+use crate::plan::sql::Input;
+use crate::postgres::Lsn;
+use crate::postgres::reader::Reader;
+use crate::program::Processes;
+use crate::search::bulk::LONGEST_ID;
+use crate::sync::error::Error;
+use crate::sync::retry::{self, Verdict};
+use crate::transform::{Document, Produced, Rejection};
+
+/// What a batch aims to take, in rows and JSON together, and where it is split instead.
+const BATCH_BYTES: usize = 3 << 20;
+const MOST_BATCH_BYTES: usize = 10 << 20;
+/// The same for a batch of one, which cannot be split.
+const MOST_ROW_BYTES: usize = 192 << 20;
+/// What a document takes beside its JSON, from its value to its place in a bulk.
+const DOCUMENT_OVERHEAD: usize = 250;
+pub const MOST_KEYS: usize = 5000;
+/// A batch of this many keys says all there is to know about their size.
+const TELLING_KEYS: usize = 100;
+const UNREADABLE: &str = "PostgreSQL cannot read it";
+
+pub struct Builder {
+    pub plan: Arc<Plan>,
+    programs: Processes,
+    bytes_a_key: AtomicUsize,
+}
+
+/// The documents of some root rows. A row is a position in `ids`.
+pub struct Built {
+    pub ids: Values,
+    /// By row.
+    pub keys: Vec<String>,
+    /// How far the WAL was flushed when they were read.
+    pub position: Lsn,
+    /// By output of the plan.
+    pub outputs: Vec<BuiltOutput>,
+}
+
+#[derive(Default)]
+pub struct BuiltOutput {
+    json: Vec<u8>,
+    /// In row order.
+    pub documents: Vec<BuiltDocument>,
+    pub rejected: Vec<(usize, Rejection)>,
+    /// The rejected rows on which a program failed.
+    pub failed: Vec<usize>,
+}
+
+pub struct BuiltDocument {
+    pub row: usize,
+    pub suffix: String,
+    pub routing: Option<String>,
+    json: Range<usize>,
+}
+
+impl BuiltOutput {
+    pub fn json(&self, document: &BuiltDocument) -> &[u8] {
+        &self.json[document.json.clone()]
+    }
+
+    /// The documents of each of so many rows.
+    pub fn by_row(&self, rows: usize) -> Vec<&[BuiltDocument]> {
+        let mut by_row = vec![&[][..]; rows];
+        for documents in self.documents.chunk_by(|left, right| left.row == right.row) {
+            by_row[documents[0].row] = documents;
+        }
+        by_row
+    }
+}
+
+pub fn is_usable_id(id: &str) -> bool {
+    (1..=LONGEST_ID).contains(&id.len())
+}
+
+/// Keys that are yet to be built. A batch that is too large, or that some row makes fail, is halved
+/// until that row is alone.
+pub struct Remaining(Vec<Vec<String>>);
+
+impl Remaining {
+    pub fn new(keys: Vec<String>) -> Remaining {
+        Remaining(vec![keys])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn again(&mut self, keys: Vec<String>) {
+        self.0.push(keys);
+    }
+}
+
+impl Builder {
+    pub fn new(plan: Arc<Plan>) -> Builder {
+        Builder {
+            programs: Processes::new(plan.flow.programs()),
+            plan,
+            // Nothing is known of the first documents, and they may be huge.
+            bytes_a_key: AtomicUsize::new(BATCH_BYTES),
+        }
+    }
+
+    /// How many keys make a full batch, going by the documents seen so far.
+    pub fn batch_size(&self) -> usize {
+        (BATCH_BYTES / self.bytes_a_key.load(Ordering::Relaxed).max(1)).clamp(1, MOST_KEYS)
+    }
+
+    fn learn(&self, keys: usize, bytes: usize) {
+        // A few keys say little, so they move the estimate little.
+        let known = self.batch_size().min(TELLING_KEYS).saturating_sub(keys);
+        let before = self.bytes_a_key.load(Ordering::Relaxed);
+        self.bytes_a_key.store(
+            (before * known + bytes) / (known + keys).max(1),
+            Ordering::Relaxed,
+        );
+    }
+
+    /// Builds some of the keys for the `wanted` outputs. After an error they all remain.
+    pub async fn next(
+        &self,
+        reader: &Reader,
+        remaining: &mut Remaining,
+        wanted: &[bool],
+    ) -> Result<Option<Built>, Error> {
+        while let Some(mut keys) = remaining.0.pop() {
+            if keys.is_empty() {
+                continue;
+            }
+            let mut built = Built::empty(&keys, wanted.len());
+            let unreadable = match self.fill(reader, &mut built, wanted).await {
+                Ok(()) => return Ok(Some(built)),
+                Err(error) if retry::classify(&error) == Verdict::Reject => rejection_for(&error),
+                Err(error) => {
+                    remaining.again(keys);
+                    return Err(error);
+                }
+            };
+            if keys.len() == 1 {
+                built.position = reader.position(&self.plan).await?;
+                built.outputs = wanted
+                    .iter()
+                    .map(|_| BuiltOutput {
+                        rejected: vec![(0, unreadable.clone())],
+                        ..BuiltOutput::default()
+                    })
+                    .collect();
+                return Ok(Some(built));
+            }
+            remaining.again(keys.split_off(keys.len() / 2));
+            remaining.again(keys);
+        }
+        Ok(None)
+    }
+
+    async fn fill(&self, reader: &Reader, built: &mut Built, wanted: &[bool]) -> Result<(), Error> {
+        let (composite, mut rejected) = self.composite_keys(built);
+        let keys = composite.as_ref().unwrap_or(&built.ids);
+        if self.plan.only_deletes {
+            let (existing, position) = reader.existing(&self.plan, keys).await?;
+            let existing: Values = existing.iter().map(|key| key::id_of(key)).collect();
+            built
+                .keys
+                .retain(|key| !existing.contains(&key::id_of(key)));
+            built.ids.retain(|id| !existing.contains(id));
+            built
+                .outputs
+                .resize_with(wanted.len(), BuiltOutput::default);
+            built.position = position;
+            self.learn(TELLING_KEYS, TELLING_KEYS * DOCUMENT_OVERHEAD);
+            return Ok(());
+        }
+        let limit = if built.keys.len() == 1 {
+            MOST_ROW_BYTES
+        } else {
+            MOST_BATCH_BYTES
+        };
+        let outcome = async {
+            let (rows, budget, position) = reader.documents(&self.plan, keys, limit).await?;
+            built.position = position;
+            let documents = self.documents(&rows, keys, &built.ids, &mut rejected);
+            let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
+                Vec::new()
+            } else {
+                built.ids.iter().cloned().collect()
+            };
+            let produced = self
+                .plan
+                .flow
+                .run(&ids, documents, wanted, &self.programs)
+                .await
+                .map_err(Error::Program)?;
+            for produced in produced {
+                let output =
+                    serialise(produced, &built.ids, &rejected, &budget, rows.table.size())?;
+                built.outputs.push(output);
+            }
+            Ok(budget.spent())
+        };
+        let outcome: Result<usize, Error> = outcome.await;
+        match outcome {
+            Ok(bytes) => self.learn(built.keys.len(), bytes),
+            Err(Error::TooLarge) => self.learn(built.keys.len(), MOST_BATCH_BYTES),
+            Err(_) => {}
+        }
+        outcome.map(drop)
+    }
+
+    /// The batch's keys, and every other key that would have the same `_id` as one of them. A key of
+    /// one column is its own id, so then there is nothing to give.
+    fn composite_keys(&self, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
+        let (forms, mut keys, mut rejected) =
+            (self.plan.key_forms(), Values::default(), Vec::new());
+        if forms.len() == 1 {
+            return (None, rejected);
+        }
+        for (row, key) in built.keys.iter().enumerate() {
+            // A child's join value may be one that the root's key cannot hold.
+            if !forms
+                .iter()
+                .zip(key.split(key::SEPARATOR))
+                .all(|(form, value)| form.may_hold(value))
+            {
+                continue;
+            }
+            keys.insert(key.clone());
+            match key::rivals(key, forms) {
+                Some(rivals) => keys.extend(rivals),
+                None => rejected.push((row, Rejection::plain(format!("over {MOST_READINGS} keys could have this _id, because of the | in its values")))),
+            }
+        }
+        (Some(keys), rejected)
+    }
+
+    /// Leaves in `rejected` only rows that exist.
+    fn documents<'a>(
+        &'a self,
+        rows: &'a Rows,
+        keys: &Values,
+        ids: &Values,
+        rejected: &mut Vec<(usize, Rejection)>,
+    ) -> Vec<Document<'a>> {
+        let (node, mut key, mut scratch) = (&self.plan.root, String::new(), String::new());
+        let mut found: Vec<Option<Result<usize, ()>>> = vec![None; ids.len()];
+        for at in 0..rows.table.len() {
+            // `1.0` also finds the row `1.00`, which has an id, and a change, of its own.
+            let is_as_asked = |key: &String, scratch: &mut String| match node.query.input {
+                Input::ByValue(_) => true,
+                Input::ByPosition(_) => rows
+                    .table
+                    .slot(at, &node.query.input, keys, scratch)
+                    .is_some_and(|slot| keys[slot] == *key),
+            };
+            if rows.table.key(at, &self.plan.key, &mut key).is_some()
+                && is_as_asked(&key, &mut scratch)
+            {
+                let row = if self.plan.key.len() == 1 {
+                    ids.get_index_of(&key)
+                } else {
+                    ids.get_index_of(&key::id_of(&key))
+                };
+                if let Some(place) = row.map(|row| &mut found[row]) {
+                    *place = Some(if place.is_none() { Ok(at) } else { Err(()) });
+                }
+            }
+        }
+        rejected.retain(|(row, _)| found[*row].take().is_some());
+        let mut documents = Vec::with_capacity(rows.table.len());
+        for (row, found) in found
+            .into_iter()
+            .enumerate()
+            .filter_map(|(row, found)| Some((row, found?)))
+        {
+            let shared_id = |()| {
+                Rejection::plain(
+                    "several rows have this _id; make the key unique, and keep | out of a composite key's values",
+                )
+            };
+            match found.map_err(shared_id).and_then(|at| rows.value(node, at)) {
+                Ok(value) => documents.push(Document::new(row, value)),
+                Err(rejection) => rejected.push((row, rejection)),
+            }
+        }
+        documents
+    }
+}
+
+impl Built {
+    fn empty(keys: &[String], outputs: usize) -> Built {
+        let mut ids = Values::with_capacity_and_hasher(keys.len(), Default::default());
+        let keys = keys
+            .iter()
+            .filter(|key| ids.insert(key::id_of(key)))
+            .cloned()
+            .collect();
+        Built {
+            ids,
+            keys,
+            position: Lsn::default(),
+            outputs: Vec::with_capacity(outputs),
+        }
+    }
+}
+
+fn serialise(
+    produced: Produced,
+    ids: &Values,
+    rejected: &[(usize, Rejection)],
+    budget: &Budget,
+    room: usize,
+) -> Result<BuiltOutput, OverBudget> {
+    let mut output = BuiltOutput {
+        rejected: [rejected, &produced.rejected].concat(),
+        failed: produced.failed,
+        ..BuiltOutput::default()
+    };
+    output.json.reserve(if produced.documents.is_empty() {
+        0
+    } else {
+        room
+    });
+    for documents in produced
+        .documents
+        .chunk_by(|left, right| left.row == right.row)
+    {
+        let row = documents[0].row;
+        if !documents
+            .iter()
+            .all(|document| (1..=LONGEST_ID).contains(&(ids[row].len() + document.suffix.len())))
+        {
+            output.rejected.push((
+                row,
+                Rejection::plain(format!("an _id must have from 1 to {LONGEST_ID} bytes")),
+            ));
+            continue;
+        }
+        for document in documents {
+            let start = output.json.len();
+            document.value.write(&mut output.json);
+            budget.spend(output.json.len() - start + DOCUMENT_OVERHEAD)?;
+            let (suffix, routing) = (document.suffix.clone(), document.routing.clone());
+            output.documents.push(BuiltDocument {
+                row,
+                suffix,
+                routing,
+                json: start..output.json.len(),
+            });
+        }
+    }
+    Ok(output)
+}
+
+fn rejection_for(error: &Error) -> Rejection {
+    match error {
+        Error::Row(error) => Rejection {
+            summary: format!(
+                "{UNREADABLE} (SQLSTATE {})",
+                error.code().map_or("", |code| code.code())
+            ),
+            detail: format!("{UNREADABLE}: {error}"),
+        },
+        _ => Rejection::plain(format!(
+            "its rows and JSON together are over {} MB",
+            MOST_ROW_BYTES >> 20
+        )),
+    }
+}

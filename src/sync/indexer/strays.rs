@@ -1,0 +1,100 @@
+//! Finds the documents of an index that no row accounts for.
+
+use std::collections::HashSet;
+
+use super::generation::Generation;
+use super::item_lists::Items;
+use crate::document::Values;
+use crate::plan::{Plan, key};
+use crate::postgres::Lsn;
+use crate::postgres::reader::{ReadError, Reader};
+use crate::search::Cluster;
+use crate::search::fetch::Copy;
+use crate::sync::error::Error;
+
+/// The id of the row that a document would belong to.
+pub fn row_id<'a>(generation: &Generation, id: &'a str) -> &'a str {
+    (0..generation.output.explode_depth)
+        .fold(id, |id, _| id.rsplit_once('|').map_or(id, |(row, _)| row))
+}
+
+/// Those of `copies` that should not be there, and the position at which that was so. Without
+/// `sweeps_all`, only documents that we wrote can be strays.
+pub async fn among<'a>(
+    reader: &Reader,
+    cluster: &Cluster,
+    plan: &Plan,
+    generation: &Generation,
+    copies: &'a [Copy],
+    sweeps_all: bool,
+) -> Result<(Vec<&'a Copy>, Lsn), Error> {
+    let ids: Values = copies
+        .iter()
+        .map(|copy| row_id(generation, &copy.id).to_owned())
+        .collect();
+    // An id with too many readings is never indexed, so it has no row either.
+    let keys = ids
+        .iter()
+        .flat_map(|id| key::readings(id, plan.key_forms()).unwrap_or_default())
+        .collect();
+    let (existing, position) = existing_ids(reader, plan, keys).await?;
+    let listed = if generation.keeps_lists() {
+        generation
+            .lists
+            .read(cluster, ids.iter().map(String::as_str))
+            .await?
+    } else {
+        Items::default()
+    };
+    let common = listed.common_suffixes();
+    let listed: HashSet<String> = ids
+        .iter()
+        .zip(&listed.own)
+        .flat_map(|(id, own)| {
+            common
+                .iter()
+                .chain(own)
+                .map(move |suffix| format!("{id}{suffix}"))
+        })
+        .collect();
+    let belongs = |copy: &Copy| {
+        existing.contains(row_id(generation, &copy.id))
+            && (!generation.explodes() || listed.contains(&copy.id))
+            && (copy.routing.is_none()
+                || generation.output.output.routing.is_some()
+                || generation.pipeline().is_some())
+    };
+    Ok((
+        copies
+            .iter()
+            .filter(|copy| !belongs(copy) && (sweeps_all || listed.contains(&copy.id)))
+            .collect(),
+        position,
+    ))
+}
+
+/// An id that was written by hand may be no value of the key's type, which fails its statement.
+async fn existing_ids(
+    reader: &Reader,
+    plan: &Plan,
+    keys: Values,
+) -> Result<(HashSet<String>, Lsn), Error> {
+    let (mut ids, mut position, mut remaining) = (HashSet::new(), None, vec![keys]);
+    while let Some(mut keys) = remaining.pop() {
+        match reader.existing(plan, &keys).await {
+            Ok((found, at)) => {
+                ids.extend(found.iter().map(|key| key::id_of(key)));
+                position = Some(at);
+            }
+            Err(ReadError::Data(_)) if keys.len() > 1 => {
+                remaining.extend([keys.split_off(keys.len() / 2), keys])
+            }
+            Err(ReadError::Data(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    match position {
+        Some(position) => Ok((ids, position)),
+        None => Ok((ids, reader.position(plan).await?)),
+    }
+}

@@ -1,0 +1,122 @@
+//! What is to be done about one index name.
+
+use std::fmt;
+
+use crate::problem::Problem;
+use crate::search::generation::Index;
+use crate::search::state::Hold;
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    pub index: String,
+    /// The generations to write to.
+    pub placements: Vec<Placement>,
+    pub cutover: Option<CutoverOrder>,
+    /// Our generations that nothing needs or searches.
+    pub obsolete: Vec<String>,
+    /// Why the index stays as it is.
+    pub blocked: Option<Problem>,
+}
+
+/// Where one output's documents go.
+#[derive(Debug)]
+pub struct Placement {
+    /// What our state knows it by; the index's own name if we made it.
+    pub name: String,
+    /// Absent until it is created.
+    pub index: Option<Index>,
+    /// A position in the index's outputs; absent if it follows the definition in its label.
+    pub output: Option<usize>,
+    pub action: Action,
+    pub hold: Option<Hold>,
+    pub takes_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// It is searched, and stays.
+    Keep,
+    Load(Reason),
+    /// It is loaded, and waits for `promote`.
+    Hold,
+    /// It is searched and followed, until something replaces it.
+    Retire,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    Missing,
+    Changed,
+    OtherName,
+    Asked,
+    Interrupted,
+    FirstInPlace,
+    ChangedInPlace,
+    Gap(&'static str),
+}
+
+/// Moves the alias, once the loads are complete.
+#[derive(Debug)]
+pub struct CutoverOrder {
+    pub outgoing: Vec<Index>,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Policy {
+    Swap,
+    SwapUnlessShrunk,
+    Hold(Hold),
+}
+
+impl Placement {
+    /// Whether it is in an index that we did not make.
+    pub fn is_in_place(&self) -> bool {
+        self.index
+            .as_ref()
+            .is_some_and(|index| index.label.is_none())
+    }
+}
+
+impl Action {
+    pub fn is_load(self) -> bool {
+        matches!(self, Action::Load(_))
+    }
+
+    /// Whether searches find it only after the cutover.
+    pub fn is_incoming(self) -> bool {
+        matches!(self, Action::Load(_) | Action::Hold)
+    }
+}
+
+impl Decision {
+    pub fn load_reason(&self) -> Option<Reason> {
+        self.placements
+            .iter()
+            .find_map(|placement| match placement.action {
+                Action::Load(reason) => Some(reason),
+                _ => None,
+            })
+    }
+
+    /// Why a finished rebuild waits for `promote`, if one does.
+    pub fn held(&self) -> Option<Hold> {
+        let hold = self.placements.iter().find_map(|placement| placement.hold);
+        hold.filter(|_| self.load_reason().is_none())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Reason::Missing => "it does not exist yet",
+            Reason::Changed => "its definition or its tables changed",
+            Reason::OtherName => "it was built under another --name",
+            Reason::Asked => "a bootstrap was asked for",
+            Reason::Interrupted => "its load was interrupted, and goes on where it was",
+            Reason::FirstInPlace => "it exists already, and is written in place",
+            Reason::ChangedInPlace => "its definition changed",
+            Reason::Gap(why) => why,
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Readies the generations of a decision for writing: deletes the obsolete ones, creates the new
+//! ones, and fences the rest.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tracing::info;
+
+use super::decision::{Action, Decision, Placement};
+use super::initial;
+use super::survey::Survey;
+use crate::plan::Plan;
+use crate::problem::Problem;
+use crate::search::client::Error;
+use crate::search::generation::{self, Index, Label};
+use crate::search::state::{self, Checkpoint, Job};
+use crate::search::{Cluster, template};
+use crate::sync::assignment::Assignment;
+use crate::sync::indexer::{BulkLimits, Generation, Writer};
+use crate::sync::source::Target;
+use crate::transform::FlowOutput;
+
+pub struct Opener<'a> {
+    pub deployment: &'a str,
+    pub assignment: &'a Assignment,
+    pub survey: &'a Survey,
+    pub cluster: &'a Cluster,
+    pub limits: Arc<BulkLimits>,
+}
+
+impl Opener<'_> {
+    /// If the engine will not create a generation, the index is blocked and only what is live is followed.
+    pub async fn open(
+        &self,
+        decision: &mut Decision,
+        job: Option<&Job>,
+    ) -> Result<Vec<(Action, Arc<Target>)>, Error> {
+        for name in &decision.obsolete {
+            state::drop_generation(self.cluster, name).await?;
+        }
+        if let Some(why) = decision.load_reason() {
+            info!(index = decision.index, "loading, because {why}");
+        }
+        let (mut targets, mut refusal) = (Vec::new(), None);
+        for placement in &decision.placements {
+            let planned = self
+                .survey
+                .plan_for(self.assignment, &decision.index, placement);
+            let Some(((plan, output), checkpoint)) = planned.zip(initial::checkpoint(
+                self.survey,
+                self.assignment,
+                decision,
+                placement,
+                job,
+            )) else {
+                continue;
+            };
+            let (made, alias) = (
+                &plan.outputs()[output],
+                generation::new_write_alias(&placement.name),
+            );
+            let index = match &placement.index {
+                Some(index) => self
+                    .reopen(decision, index, &alias)
+                    .await
+                    .map(|()| index.clone())?,
+                None => match self.create(placement, made, &checkpoint, &alias).await {
+                    Err(
+                        error @ Error::Refused {
+                            status: 400 | 403, ..
+                        },
+                    ) => {
+                        let message =
+                            format!("the index {:?} cannot be created: {error}", decision.index);
+                        refusal = Some(Problem::error(message).at(&made.output.place));
+                        continue;
+                    }
+                    created => created?,
+                },
+            };
+            let target = self
+                .target(placement, (plan, output), &index, alias, checkpoint)
+                .await?;
+            targets.push((placement.action, Arc::new(target)));
+        }
+        if refusal.is_some() {
+            targets.retain(|(action, _)| !action.is_load());
+            (decision.blocked, decision.cutover) = (refusal, None);
+        }
+        Ok(targets)
+    }
+
+    /// Also undoes what is left of a hold that is over, or of a cutover that was cut short.
+    async fn reopen(&self, decision: &Decision, index: &Index, alias: &str) -> Result<(), Error> {
+        generation::fence(self.cluster, &index.name, index.aliases.keys(), alias).await?;
+        let Some(label) = &index.label else {
+            return Ok(());
+        };
+        let next = generation::next_alias(&decision.index);
+        if index.aliases.contains_key(&next) && decision.held().is_none() {
+            generation::change_aliases(self.cluster, &[generation::remove(&index.name, &next)])
+                .await?;
+        }
+        if index.is_hidden && label.is_visible && index.is_searched_as(&label.index) {
+            generation::set_hidden(self.cluster, &[&index.name], false).await?;
+        }
+        Ok(())
+    }
+
+    async fn create(
+        &self,
+        placement: &Placement,
+        output: &FlowOutput,
+        checkpoint: &Checkpoint,
+        alias: &str,
+    ) -> Result<Index, Error> {
+        let label = Label {
+            generation: placement.name.clone(),
+            index: output.output.index.clone(),
+            deployment: self.deployment.to_owned(),
+            database: self.assignment.database.clone(),
+            origin: Some(checkpoint.origin.clone()),
+            fingerprint: checkpoint.fingerprint.clone(),
+            definition: output.definition.to_string(),
+            ..Label::default()
+        };
+        let body = template::index_body(self.cluster, output).await?;
+        generation::create(self.cluster, label, body, alias).await
+    }
+
+    async fn target(
+        &self,
+        placement: &Placement,
+        (plan, output): (&Arc<Plan>, usize),
+        index: &Index,
+        alias: String,
+        mut checkpoint: Checkpoint,
+    ) -> Result<Target, Error> {
+        let generation = Generation::open(
+            self.cluster,
+            &placement.name,
+            index,
+            &plan.outputs()[output],
+        )
+        .await?;
+        if generation.keeps_lists() {
+            let items = generation::items_index(&placement.name);
+            let is_new = generation::ensure_hidden(self.cluster, &items, json!({})).await?;
+            state::fence(self.cluster, &items).await?;
+            // Reconciling lists the items again, and sweeps away those that no list has.
+            checkpoint.needs_reconcile |=
+                is_new && placement.index.is_some() && checkpoint.uuid == index.uuid;
+        }
+        checkpoint.uuid.clone_from(&index.uuid);
+        let writer = Writer::new(generation, alias, self.cluster, &self.limits);
+        if placement.index.is_some() {
+            writer.rejected.recall(self.cluster).await?;
+        }
+        Ok(Target::new(plan.clone(), output, writer, checkpoint))
+    }
+}

@@ -1,0 +1,342 @@
+//! Looks at both servers for the entries of one database, and changes nothing. `check`, `status`,
+//! `verify` and every session start from here.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+
+use super::continuity::SlotState;
+use super::decide::decide;
+use super::decision::{Decision, Placement};
+use super::situation::{Intent, Situation};
+use super::stored::{Stored, definition_of};
+use crate::plan::Plan;
+use crate::plan::catalog::{Catalog, Oid};
+use crate::plan::publishing::{self, Publication};
+use crate::plan::renames::Binding;
+use crate::postgres::control::Control;
+use crate::postgres::facts::Facts;
+use crate::postgres::planning::{self, Options, Planned};
+use crate::postgres::{catalog, setup};
+use crate::problem::{Problem, any_error};
+use crate::schema::Entry;
+use crate::search::Cluster;
+use crate::search::state::Checkpoint;
+use crate::sync::assignment::{Assignment, Outline};
+use crate::sync::deployment::Deployment;
+use crate::sync::error::Error;
+
+/// How long a locked table may hold up the indices that do not read it.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Survey {
+    pub facts: Facts,
+    pub publication: Publication,
+    pub catalog: Catalog,
+    pub empty_partitions: BTreeSet<Oid>,
+    /// The assignment's entries, and after them the former entries of live generations.
+    pub entries: Vec<Entry>,
+    /// How they were planned.
+    pub options: Options,
+    /// By entry. There is a plan only where it can be followed safely.
+    pub plans: Vec<Planned>,
+    /// By entry, for live ones without a plan: one that only deletes.
+    deleting: HashMap<usize, Planned>,
+    /// The position in `entries` of each generation's former entry.
+    former: HashMap<String, usize>,
+    /// By index name. Empty if the engine was not asked.
+    pub stored: BTreeMap<String, Stored>,
+}
+
+impl Survey {
+    /// Waits for any table that is locked.
+    pub async fn take(
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+    ) -> Result<Survey, Error> {
+        Survey::within(deployment, assignment, control, cluster, None).await
+    }
+
+    /// Leaves out the entries that read a locked table.
+    pub async fn take_promptly(
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+    ) -> Result<Survey, Error> {
+        Survey::within(
+            deployment,
+            assignment,
+            control,
+            cluster,
+            Some(LOCK_PATIENCE),
+        )
+        .await
+    }
+
+    async fn within(
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+        lock_patience: Option<Duration>,
+    ) -> Result<Survey, Error> {
+        let slot = deployment.slot_name(&assignment.database);
+        // The slot is read first: a running daemon saves its checkpoints before it moves the slot.
+        let facts = Facts::load(control, &slot).await?;
+        let mut stored = BTreeMap::new();
+        if let Some(cluster) = cluster {
+            let indices = assignment.indices();
+            let fetches: Vec<_> = indices
+                .iter()
+                .map(|index| Stored::fetch(cluster, assignment, index))
+                .collect();
+            stored.extend(
+                indices
+                    .iter()
+                    .map(|index| index.to_string())
+                    .zip(try_join_all(fetches).await?),
+            );
+        }
+        let bindings_in = |stored: &Stored| -> Vec<Binding> {
+            let ours = stored
+                .checkpoints
+                .values()
+                .filter(|checkpoint| checkpoint.origin.is_same_database(&facts.origin));
+            ours.flat_map(|checkpoint| checkpoint.bindings.clone())
+                .collect()
+        };
+        let (mut entries, mut former) = (assignment.entries.clone(), HashMap::new());
+        let mut options = Options {
+            bindings: vec![Vec::new(); entries.len()],
+            lock_patience,
+        };
+        for (index, stored) in &stored {
+            for outline in assignment.outlines_of(index) {
+                options.bindings[outline.entry].extend(bindings_in(stored));
+            }
+            for found in &stored.indices {
+                if let Some(entry) = assignment.former_entry(found) {
+                    former.insert(found.name.clone(), entries.len());
+                    entries.push(entry);
+                    options.bindings.push(bindings_in(stored));
+                }
+            }
+        }
+        let publication = setup::publication(control, &slot).await?;
+        let resolved = planning::resolve_with(control, &entries, &options).await?;
+        let mut survey = Survey {
+            facts,
+            publication,
+            empty_partitions: catalog::empty_partitions(control, &resolved.catalog).await?,
+            catalog: resolved.catalog,
+            entries,
+            options,
+            plans: resolved.plans,
+            deleting: HashMap::new(),
+            former,
+            stored,
+        };
+        survey.refuse_twins(assignment);
+        for entry in 0..survey.plans.len() {
+            survey.vet(control, assignment, entry).await?;
+        }
+        Ok(survey)
+    }
+
+    /// Takes away a plan that cannot be followed safely, and finds what may be left of it.
+    async fn vet(
+        &mut self,
+        control: &Control,
+        assignment: &Assignment,
+        entry: usize,
+    ) -> Result<(), Error> {
+        let is_live = self.is_live(assignment, entry);
+        let objections = |survey: &Survey, plan: &Plan| {
+            let mut problems = publishing::hazards(plan, &survey.catalog, &survey.publication.name);
+            problems.extend(publishing::forbidden(
+                plan,
+                &survey.catalog,
+                &survey.publication,
+                is_live,
+            ));
+            problems
+        };
+        if let Some(plan) = self.plans[entry].plan.clone() {
+            for problem in objections(self, &plan) {
+                self.report(entry, problem);
+            }
+        }
+        let planned = &self.plans[entry];
+        if is_live && planned.plan.is_none() && !planned.is_locked {
+            let bindings = &self.options.bindings[entry];
+            let mut deleting =
+                planning::deleting(control, &self.catalog, &self.entries[entry], bindings).await?;
+            deleting
+                .plan
+                .take_if(|plan| any_error(&objections(self, plan)));
+            self.plans[entry].is_locked = deleting.is_locked;
+            self.deleting.insert(entry, deleting);
+        }
+        Ok(())
+    }
+
+    pub fn report(&mut self, entry: usize, problem: Problem) {
+        if problem.is_error() {
+            self.plans[entry].plan = None;
+        }
+        self.plans[entry].problems.push(problem);
+    }
+
+    fn refuse_twins(&mut self, assignment: &Assignment) {
+        for (at, outline) in assignment.outlines.iter().enumerate() {
+            if assignment.outlines[..at].iter().any(|earlier| {
+                (&earlier.index, &earlier.definition) == (&outline.index, &outline.definition)
+            }) {
+                let problem = Problem::error(format!(
+                    "an earlier entry already puts these very documents into {:?}",
+                    outline.index
+                ));
+                self.report(
+                    outline.entry,
+                    problem
+                        .at(&assignment.entries[outline.entry].place)
+                        .fix("remove one, or give it another \"index\""),
+                );
+            }
+        }
+    }
+
+    /// Whether the engine already serves this entry as it is written, so that a problem with it
+    /// comes from a change to the database and not from an edit.
+    pub fn is_live(&self, assignment: &Assignment, entry: usize) -> bool {
+        let is_served = |outline: &Outline| {
+            self.stored.get(&outline.index).is_some_and(|stored| {
+                let labels = stored
+                    .searched(&outline.index)
+                    .filter_map(|index| index.label.as_ref());
+                let in_place = stored
+                    .checkpoints
+                    .values()
+                    .filter_map(|checkpoint| checkpoint.in_place.clone());
+                labels
+                    .map(definition_of)
+                    .chain(in_place)
+                    .any(|definition| definition == outline.definition)
+            })
+        };
+        assignment
+            .outlines
+            .iter()
+            .filter(|outline| outline.entry == entry)
+            .all(is_served)
+    }
+
+    pub fn usable_plans(&self) -> Vec<&Plan> {
+        let all = self.plans.iter().chain(self.deleting.values());
+        all.filter_map(|planned| planned.plan.as_deref()).collect()
+    }
+
+    pub fn has_locked(&self) -> bool {
+        self.plans.iter().any(|planned| planned.is_locked)
+    }
+
+    /// Whether nothing can be decided about an index until someone releases a lock.
+    pub fn is_locked(&self, assignment: &Assignment, index: &str) -> bool {
+        let former = self.stored[index]
+            .indices
+            .iter()
+            .filter_map(|found| self.former.get(&found.name).copied());
+        let mut entries = assignment
+            .outlines_of(index)
+            .map(|outline| outline.entry)
+            .chain(former);
+        entries.any(|entry| self.plans[entry].is_locked)
+    }
+
+    pub fn slot_state(&self) -> SlotState<'_> {
+        SlotState {
+            origin: &self.facts.origin,
+            position: self.facts.position,
+            resumes_at: self.facts.resumes_at(),
+            publication: self.publication.oid,
+        }
+    }
+
+    pub fn decide(
+        &self,
+        deployment: &Deployment,
+        assignment: &Assignment,
+        index: &str,
+        intent: Intent,
+    ) -> Decision {
+        let unexplained = Problem::error("its definition does not resolve");
+        let fingerprint = |outline: &Outline| {
+            let Planned { plan, problems, .. } = &self.plans[outline.entry];
+            let cause = || {
+                problems
+                    .iter()
+                    .find(|problem| problem.is_error())
+                    .unwrap_or(&unexplained)
+            };
+            plan.as_ref()
+                .map(|plan| plan.fingerprints[outline.output].as_str())
+                .ok_or_else(cause)
+        };
+        let partners = assignment
+            .partners
+            .iter()
+            .filter(|(shared, _)| shared == index);
+        decide(&Situation {
+            index,
+            deployment: &deployment.settings.name,
+            database: &assignment.database,
+            partners: partners.map(|(_, database)| database.as_str()).collect(),
+            outputs: assignment.outlines_of(index).collect(),
+            fingerprints: assignment.outlines_of(index).map(fingerprint).collect(),
+            stored: &self.stored[index],
+            slot: self.slot_state(),
+            intent,
+        })
+    }
+
+    /// The plan that a placement is followed by, and which of its outputs. A retiring generation may have none.
+    pub fn plan_for(
+        &self,
+        assignment: &Assignment,
+        index: &str,
+        placement: &Placement,
+    ) -> Option<(&Arc<Plan>, usize)> {
+        let (entry, output) = match placement.output {
+            Some(at) => assignment
+                .outlines_of(index)
+                .nth(at)
+                .map(|outline| (outline.entry, outline.output))?,
+            None => (*self.former.get(&placement.name)?, 0),
+        };
+        let deleting = || self.deleting.get(&entry)?.plan.as_ref();
+        Some((self.plans[entry].plan.as_ref().or_else(deleting)?, output))
+    }
+
+    /// Whether the slot has to be made anew: it is invalid, or it holds changes from while there
+    /// was no publication, which old servers choke on and new ones skip.
+    pub fn is_slot_spoilt(&self) -> bool {
+        let Some(slot) = self.facts.slot.as_ref().filter(|slot| slot.is_ours) else {
+            return false;
+        };
+        let mut checkpoints = self
+            .stored
+            .values()
+            .flat_map(|stored| stored.checkpoints.values());
+        let is_of_earlier_publication = |checkpoint: &Checkpoint| {
+            checkpoint.origin.is_same_database(&self.facts.origin)
+                && checkpoint.publication != self.publication.oid
+                && slot.confirmed <= Some(checkpoint.position)
+        };
+        slot.is_lost || self.publication.oid.is_none() || checkpoints.any(is_of_earlier_publication)
+    }
+}

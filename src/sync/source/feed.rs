@@ -1,0 +1,290 @@
+//! One plan, the generations that its documents go to, and how far its scans have come.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::watch;
+
+use crate::plan::Plan;
+use crate::postgres::Lsn;
+use crate::postgres::reader::Reader;
+use crate::search::fetch::Copy;
+use crate::search::state::{Checkpoint, Load, Reconcile};
+use crate::sync::error::Error;
+use crate::sync::indexer::{Generation, Indexer, Mode, Outcome, Writer};
+use crate::sync::monitor::Gauges;
+use crate::sync::retry::Retrier;
+
+/// A generation that this session keeps up to date.
+pub struct Target {
+    pub plan: Arc<Plan>,
+    /// A position in the plan's outputs.
+    pub output: usize,
+    pub writer: Arc<Writer>,
+    pub is_searched: AtomicBool,
+    /// Whether a reconcile may delete even documents that we did not write.
+    pub sweeps_all: AtomicBool,
+    checkpoint: Mutex<Checkpoint>,
+}
+
+impl Target {
+    pub fn new(plan: Arc<Plan>, output: usize, writer: Writer, checkpoint: Checkpoint) -> Target {
+        Target {
+            plan,
+            output,
+            is_searched: AtomicBool::new(
+                writer.generation.index.is_searched_as(writer.index_name()),
+            ),
+            sweeps_all: AtomicBool::new(writer.generation.is_ours()),
+            writer: Arc::new(writer),
+            checkpoint: Mutex::new(checkpoint),
+        }
+    }
+
+    pub fn generation(&self) -> &Generation {
+        &self.writer.generation
+    }
+
+    pub fn index_name(&self) -> &str {
+        self.writer.index_name()
+    }
+
+    /// What the next save will store.
+    pub fn checkpoint(&self) -> MutexGuard<'_, Checkpoint> {
+        self.checkpoint.lock().unwrap()
+    }
+}
+
+pub struct Feed {
+    indexer: Indexer,
+    targets: Vec<Arc<Target>>,
+    gauges: Gauges,
+    /// Each round whose work on this feed is overdue holds a clone.
+    overdue: Arc<()>,
+    /// Commits before this are covered by the load.
+    pub since: Lsn,
+    /// Where the load goes on from, if there is one.
+    pub load: Option<Load>,
+    scans: watch::Sender<Scans>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scans {
+    /// Reconciles are counted, so that one asked for while another runs is not lost.
+    asked: u64,
+    done: u64,
+    /// The reconcile that is under way, and which count it answers.
+    reconcile: Option<Reconcile>,
+    answering: u64,
+    /// The load, and whatever reconcile was due by its end, are over.
+    is_complete: bool,
+}
+
+impl Scans {
+    pub fn needs_reconcile(&self) -> bool {
+        self.asked > self.done
+    }
+
+    /// Where a later session would go on with the reconcile.
+    pub fn reconcile(&self) -> Option<Reconcile> {
+        let is_outdated = self.asked > self.answering;
+        self.reconcile.clone().map(|reconcile| Reconcile {
+            is_outdated,
+            ..reconcile
+        })
+    }
+}
+
+impl Feed {
+    /// The outputs of one plan share a feed, and so one read, unless they are at different points of a load.
+    pub fn group<'a>(
+        targets: impl Iterator<Item = &'a Arc<Target>>,
+        reader: &Arc<Reader>,
+        retrier: &Arc<Retrier>,
+        gauges: &Gauges,
+    ) -> Arc<[Arc<Feed>]> {
+        let mut groups: Vec<Vec<Arc<Target>>> = Vec::new();
+        for target in targets {
+            let load = target.checkpoint().load.clone();
+            let fits = |group: &&mut Vec<Arc<Target>>| {
+                Arc::ptr_eq(&group[0].plan, &target.plan)
+                    && group[0].checkpoint().load == load
+                    && group.iter().all(|other| other.output != target.output)
+            };
+            match groups.iter_mut().find(fits) {
+                Some(group) => group.push(target.clone()),
+                None => groups.push(vec![target.clone()]),
+            }
+        }
+        groups
+            .into_iter()
+            .map(|targets| Arc::new(Feed::new(targets, reader, retrier, gauges)))
+            .collect()
+    }
+
+    fn new(
+        targets: Vec<Arc<Target>>,
+        reader: &Arc<Reader>,
+        retrier: &Arc<Retrier>,
+        gauges: &Gauges,
+    ) -> Feed {
+        let plan = targets[0].plan.clone();
+        let checkpoints: Vec<Checkpoint> = targets
+            .iter()
+            .map(|target| target.checkpoint().clone())
+            .collect();
+        let is_due = checkpoints.iter().any(|checkpoint| {
+            checkpoint.needs_reconcile || (plan.reads_clock && checkpoint.load.is_none())
+        });
+        let is_agreed = checkpoints
+            .iter()
+            .all(|checkpoint| checkpoint.reconcile == checkpoints[0].reconcile);
+        let reconcile = checkpoints[0]
+            .reconcile
+            .clone()
+            .filter(|_| is_due && is_agreed);
+        let needs_another = reconcile
+            .as_ref()
+            .is_some_and(|reconcile| reconcile.is_outdated);
+        let mut writers = vec![None; plan.outputs().len()];
+        targets
+            .iter()
+            .for_each(|target| writers[target.output] = Some(target.writer.clone()));
+        Feed {
+            indexer: Indexer::new(plan, writers, reader.clone(), retrier.clone()),
+            targets,
+            gauges: gauges.clone(),
+            overdue: Arc::default(),
+            since: checkpoints
+                .iter()
+                .map(|checkpoint| checkpoint.since)
+                .min()
+                .unwrap_or_default(),
+            load: checkpoints[0].load.clone(),
+            scans: watch::Sender::new(Scans {
+                asked: u64::from(is_due) + u64::from(needs_another),
+                answering: u64::from(reconcile.is_some()),
+                reconcile,
+                ..Scans::default()
+            }),
+        }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.indexer.plan()
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.indexer.batch_size()
+    }
+
+    pub async fn index(&self, keys: Vec<String>, mode: Mode) -> Result<(), Error> {
+        self.indexer
+            .index(keys, mode)
+            .await
+            .map(|outcome| self.count(&outcome))
+    }
+
+    pub async fn remove_strays(&self, target: &Target, copies: &[Copy]) -> Result<(), Error> {
+        let removed = self.indexer.remove_strays(
+            target.output,
+            copies,
+            target.sweeps_all.load(Ordering::Relaxed),
+        );
+        removed.await.map(|outcome| self.count(&outcome))
+    }
+
+    fn count(&self, outcome: &Outcome) {
+        let mut readings = self.gauges.lock();
+        for target in &self.targets {
+            let index = readings.index(target.index_name());
+            index.written += outcome[target.output].written;
+            index.deleted += outcome[target.output].deleted;
+        }
+    }
+
+    /// The targets that are still written.
+    pub fn active(&self) -> impl Iterator<Item = &Arc<Target>> {
+        self.targets
+            .iter()
+            .filter(|target| !target.writer.is_retired())
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.active().next().is_none()
+    }
+
+    /// For logs.
+    pub fn index_names(&self) -> String {
+        self.active()
+            .map(|target| target.index_name())
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    /// Says what keeps its indices from being brought up to date, or that nothing does any more.
+    pub(super) fn note_trouble(&self, error: Option<&Error>) {
+        for target in self.active() {
+            self.gauges.lock().index(target.index_name()).trouble = error.map(Error::to_string);
+        }
+    }
+
+    /// It is overdue until the result is dropped.
+    pub(super) fn mark_overdue(&self) -> Arc<()> {
+        self.overdue.clone()
+    }
+
+    pub(super) fn is_overdue(&self) -> bool {
+        Arc::strong_count(&self.overdue) > 1
+    }
+
+    pub fn scans(&self) -> Scans {
+        self.scans.borrow().clone()
+    }
+
+    pub(super) fn ask_reconcile(&self) {
+        self.scans.send_modify(|scans| scans.asked += 1);
+    }
+
+    /// Takes up the reconcile that is under way, or starts the one that is due. Tells whether there is any.
+    pub(super) fn begin_reconcile(&self) -> bool {
+        self.scans.send_modify(|scans| {
+            if scans.reconcile.is_none() {
+                scans.answering = scans.asked;
+                scans.reconcile = scans.needs_reconcile().then(Reconcile::default);
+            }
+        });
+        self.scans.borrow().reconcile.is_some()
+    }
+
+    pub(super) fn note_reconciled(&self, note: impl FnOnce(&mut Reconcile)) {
+        self.scans
+            .send_modify(|scans| scans.reconcile.as_mut().map_or((), note));
+    }
+
+    pub(super) fn end_reconcile(&self) {
+        self.scans.send_modify(|scans| {
+            (scans.done, scans.is_complete, scans.reconcile) = (scans.answering, true, None)
+        });
+    }
+
+    pub(super) async fn until(&self, condition: impl Fn(&Scans) -> bool) {
+        let _ = self.scans.subscribe().wait_for(condition).await;
+    }
+
+    /// Waits for the load, and for the reconcile that was due by its end.
+    pub async fn completed(&self) {
+        self.until(|scans| scans.is_complete).await;
+    }
+
+    /// Also waits for every reconcile that has been asked for so far.
+    pub async fn settled(&self) {
+        let asked = self.scans.borrow().asked;
+        self.until(|scans| scans.is_complete && scans.done >= asked)
+            .await;
+    }
+}
+
+pub fn active_targets(feeds: &[Arc<Feed>]) -> Vec<&Arc<Target>> {
+    feeds.iter().flat_map(|feed| feed.active()).collect()
+}

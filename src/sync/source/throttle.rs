@@ -1,0 +1,78 @@
+//! How many batches are in flight, and how fast scans may go.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+const RECENT: Duration = Duration::from_secs(5);
+
+pub struct Throttle {
+    /// The most batches that one job has in flight.
+    pub concurrency: usize,
+    /// Rows a second, for work in the background.
+    rate: Option<u32>,
+    /// Changes have places of their own, so no load or fan-out starves them.
+    fresh: Semaphore,
+    background: Arc<Semaphore>,
+    next_turn: Mutex<Instant>,
+    last_change: Mutex<Option<Instant>>,
+}
+
+impl Throttle {
+    pub fn new(concurrency: usize, rate: Option<u32>) -> Throttle {
+        Throttle {
+            concurrency,
+            rate,
+            fresh: Semaphore::new(concurrency),
+            // One more than a single job takes, so that a job that is held up does not stop the rest.
+            background: Arc::new(Semaphore::new(concurrency + 1)),
+            next_turn: Mutex::new(Instant::now()),
+            last_change: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn place_for_change(&self) -> SemaphorePermit<'_> {
+        self.fresh.acquire().await.expect("it is never closed")
+    }
+
+    pub(super) async fn place_in_background(&self) -> OwnedSemaphorePermit {
+        self.background
+            .clone()
+            .acquire_owned()
+            .await
+            .expect("it is never closed")
+    }
+
+    pub(super) fn note_change(&self) {
+        *self.last_change.lock().unwrap() = Some(Instant::now());
+    }
+
+    /// How many keys go into a background batch, of which a full one has `full`.
+    pub(super) fn background_size(&self, full: usize) -> usize {
+        // A change queues in the engine behind our bulks, so they are kept short while changes come.
+        let has_changes = self
+            .last_change
+            .lock()
+            .unwrap()
+            .is_some_and(|at| at.elapsed() < RECENT);
+        // Under a rate limit, ten small batches a second are gentler than one large one.
+        let paced = self
+            .rate
+            .map_or(usize::MAX, |rate| (rate as usize / 10).max(1));
+        full.div_ceil(if has_changes { 4 } else { 1 }).min(paced)
+    }
+
+    /// Waits for the turn of a background batch of so many rows.
+    pub(super) async fn pace(&self, rows: usize) {
+        let Some(rate) = self.rate else { return };
+        let turn = {
+            let mut next = self.next_turn.lock().unwrap();
+            let turn = Instant::now().max(*next);
+            *next = turn + Duration::from_secs_f64(rows as f64 / f64::from(rate.max(1)));
+            turn
+        };
+        tokio::time::sleep_until(turn).await;
+    }
+}

@@ -1,0 +1,420 @@
+//! One session: builds its parts and hands each what it uses, then works until the goal is reached,
+//! a stop, or any change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::config::{Config, Goal};
+use super::goal::{self, CatchUp, Completion, Completions};
+use super::readings;
+use super::restarts::Reached;
+use super::setup::Ready;
+use super::watch::{DatabaseWatch, EngineWatch};
+use crate::postgres::control::Control;
+use crate::postgres::reader::Reader;
+use crate::postgres::{self, Lsn, Replication, Stream};
+use crate::schema::STATE_INDEX;
+use crate::search::state::{self, Job, JobQueue};
+use crate::search::{Cluster, generation};
+use crate::sync::error::Error;
+use crate::sync::indexer::BulkLimits;
+use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
+use crate::sync::retry::Retrier;
+use crate::sync::source::stream::{self, Tracer};
+use crate::sync::source::{self, Checkpointer, Feed, Progress, Refresher, Scanner, Throttle};
+
+/// How long a stop waits for writes in flight, and then for the last checkpoint. Together
+/// they stay within the ten seconds that Docker allows.
+const DRAIN: Duration = Duration::from_secs(6);
+const LAST_CHECKPOINT: Duration = Duration::from_secs(2);
+/// An index that the engine would not create is tried again this often.
+const CREATION_RETRY: Duration = Duration::from_secs(60);
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Session {
+    stream: Stream,
+    feeds: Arc<[Arc<Feed>]>,
+    tracer: Arc<Tracer>,
+    scanner: Arc<Scanner>,
+    checkpointer: Arc<Checkpointer>,
+    /// These end only by failing.
+    tasks: JoinSet<Result<(), Error>>,
+    completions: Completions,
+    /// How far the WAL was flushed at its start.
+    began_at: Lsn,
+}
+
+/// The indices of a session, decided on and ready to be written.
+struct Indices {
+    /// With the job that each does, if any.
+    cutovers: Vec<(Cutover, Option<Job>)>,
+    queue: JobQueue,
+    /// The tokens of the jobs that need no new session.
+    taken: Vec<String>,
+    /// Some index waits for a lock, and is left out.
+    has_locked: bool,
+    /// The engine would not create some generation.
+    has_refused: bool,
+    alias_lock: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Session {
+    pub async fn start(
+        config: &Config,
+        control: Arc<Control>,
+        cluster: &Cluster,
+        replication: Replication,
+        ready: Ready,
+    ) -> Result<Session, Error> {
+        let (survey, slot) = (&ready.survey, config.slot_name());
+        let start = (survey.facts.resumes_at())
+            .ok_or_else(|| postgres::Error::transient(format!("the slot {slot} is not ready")))?;
+        let queue = JobQueue::new(&slot, &survey.facts.origin);
+        let scanner = Arc::new(scanner(
+            config,
+            control,
+            state::with_own_aliases(cluster, &queue),
+        ));
+        let indices = Indices::open(config, survey, &scanner, queue).await?;
+        let Scanner {
+            control,
+            reader,
+            cluster,
+            throttle,
+            retrier,
+            ..
+        } = &*scanner;
+        let targets = indices
+            .cutovers
+            .iter()
+            .flat_map(|(cutover, _)| &cutover.targets);
+        let feeds = Feed::group(
+            targets.map(|(_, target)| target),
+            reader,
+            retrier,
+            &config.gauges(),
+        );
+        let stream = tokio::time::timeout(START_PATIENCE, replication.start(&slot, &slot))
+            .await
+            .map_err(|_| postgres::Error::silent())??;
+        let progress = Arc::new(Progress::new(start));
+        let checkpointer = Arc::new(Checkpointer {
+            feeds: feeds.clone(),
+            progress: progress.clone(),
+            cluster: cluster.clone(),
+            gauges: config.gauges(),
+            retrier: retrier.clone(),
+            // The slot keeps the changes of a locked index for the session that can read it.
+            feedback: (!indices.has_locked).then(|| stream.feedback()),
+            saved: Default::default(),
+        });
+        // The checkpoints must tell of every partition before its rows can reach a document.
+        if feeds
+            .iter()
+            .any(|feed| feed.plan().unknown_partitions.is_some())
+        {
+            checkpointer.save().await?;
+        }
+        let tracer = Arc::new(Tracer {
+            fan_outs: stream::fan_outs(&feeds, &progress),
+            control: control.clone(),
+            reader: reader.clone(),
+            encoding: survey.facts.encoding,
+            progress,
+            throttle: throttle.clone(),
+            gauges: config.gauges(),
+        });
+        readings::announce(
+            config,
+            survey,
+            indices
+                .cutovers
+                .iter()
+                .map(|(cutover, _)| &cutover.decision),
+        );
+        let began_at = survey.facts.position;
+        let mut session = Session {
+            stream,
+            feeds,
+            tracer,
+            scanner,
+            checkpointer,
+            tasks: JoinSet::new(),
+            completions: JoinSet::new(),
+            began_at,
+        };
+        session.spawn_watches(config, &indices, ready);
+        session.spawn_completions(config, indices);
+        session.spawn_sources(config);
+        Ok(session)
+    }
+
+    fn spawn_watches(&mut self, config: &Config, indices: &Indices, ready: Ready) {
+        let (progress, gauges) = (self.tracer.progress.clone(), config.gauges());
+        self.tasks.spawn(readings::keep_updating(
+            gauges.clone(),
+            self.feeds.clone(),
+            progress.clone(),
+        ));
+        let control = self.scanner.control.clone();
+        self.tasks.spawn(
+            DatabaseWatch {
+                control,
+                ready,
+                progress,
+                gauges,
+            }
+            .run(),
+        );
+        let engine = EngineWatch {
+            config: config.clone(),
+            cluster: self.scanner.cluster.clone(),
+            retrier: self.scanner.retrier.clone(),
+            feeds: self.feeds.clone(),
+            alias_lock: indices.alias_lock.clone(),
+            queue: indices.queue.clone(),
+            taken: indices.taken.clone(),
+        };
+        self.tasks.spawn(engine.run());
+        if indices.has_refused {
+            self.tasks.spawn(async {
+                tokio::time::sleep(CREATION_RETRY).await;
+                Err(Error::Outdated(
+                    "it is time to try creating an index again".to_owned(),
+                ))
+            });
+        }
+    }
+
+    fn spawn_completions(&mut self, config: &Config, indices: Indices) {
+        if indices.has_locked {
+            self.completions.spawn(std::future::pending());
+        }
+        for (cutover, job) in indices.cutovers {
+            let is_sole_source = config.assignment.is_sole_source(&cutover.decision.index);
+            let completion = Completion {
+                cutover,
+                job,
+                queue: indices.queue.clone(),
+                checkpointer: self.checkpointer.clone(),
+                is_daemon: config.is_daemon(),
+            };
+            completion
+                .cutover
+                .sweep_all(completion.is_repair() && is_sole_source);
+            self.completions.spawn(completion.run());
+        }
+    }
+
+    fn spawn_sources(&mut self, config: &Config) {
+        self.tasks.spawn(self.checkpointer.clone().keep_saving());
+        for (feed, fan_out) in self.feeds.iter().zip(&self.tracer.fan_outs) {
+            self.tasks
+                .spawn(source::keep_up(self.scanner.clone(), feed.clone()));
+            self.tasks.spawn(
+                fan_out
+                    .clone()
+                    .work_off(self.tracer.reader.clone(), self.tracer.throttle.clone()),
+            );
+            if config.is_daemon() {
+                self.tasks.spawn(source::keep_retrying_rejected(
+                    self.scanner.clone(),
+                    feed.clone(),
+                ));
+            }
+        }
+    }
+
+    /// Works until `goal` is reached or `stop`, and then finishes the changes in flight.
+    pub async fn run(
+        mut self,
+        goal: &Goal,
+        stop: &CancellationToken,
+    ) -> (Result<(), Error>, Reached) {
+        let ending = stop.child_token();
+        let catch_up = CatchUp {
+            position: self.began_at,
+            progress: &self.tracer.progress,
+            feeds: &self.feeds,
+            scanner: &self.scanner,
+        };
+        let reach_goal = async {
+            goal::reach(goal, &mut self.completions, catch_up).await?;
+            ending.cancel();
+            std::future::pending().await
+        };
+        let out_of_time = async {
+            ending.cancelled().await;
+            tokio::time::sleep(DRAIN).await;
+        };
+        let outcome = tokio::select! {
+            followed = stream::follow(&self.tracer, &self.feeds, &mut self.stream, &ending) => followed,
+            Some(failed) = self.tasks.join_next() => failed.unwrap_or_else(|error| Err(error.into())),
+            failed = reach_goal => failed,
+            () = out_of_time => Ok(()),
+        };
+        let reached = self.reached();
+        self.close(!matches!(
+            outcome,
+            Err(Error::Postgres(_) | Error::SlotStuck(_))
+        ))
+        .await;
+        (outcome, reached)
+    }
+
+    fn reached(&self) -> Reached {
+        let mut cursors = Vec::new();
+        for feed in self.feeds.iter() {
+            cursors.extend(
+                feed.active()
+                    .filter_map(|target| target.checkpoint().load.clone()?.after),
+            );
+            let reconcile = feed
+                .scans()
+                .reconcile()
+                .filter(|at| at.after.is_some() || at.swept.is_some());
+            cursors.extend(reconcile.map(|at| format!("{:?} {:?}", at.after, at.swept)));
+        }
+        Reached {
+            position: self.tracer.progress.mark().done,
+            cursors,
+        }
+    }
+
+    async fn close(mut self, is_database_up: bool) {
+        self.tasks.shutdown().await;
+        self.completions.shutdown().await;
+        readings::update(&self.tracer.gauges, &self.feeds, &self.tracer.progress);
+        if is_database_up {
+            // Without it the next session repeats the last second's work.
+            let _ = tokio::time::timeout(LAST_CHECKPOINT, self.checkpointer.save()).await;
+            self.stream.close().await;
+        }
+    }
+}
+
+fn scanner(config: &Config, control: Arc<Control>, cluster: Cluster) -> Scanner {
+    let (server, settings) = (&config.deployment.server, &config.deployment.settings);
+    // More than the background can take, so that a change always finds one.
+    let reader = Reader::new(
+        server,
+        config.database(),
+        control.clone(),
+        settings.concurrency + 3,
+    );
+    let reader = Arc::new(reader.guarding_partitions());
+    let retrier = Arc::new(Retrier::for_session(
+        config.database(),
+        config.gauges(),
+        config.is_daemon(),
+    ));
+    Scanner {
+        refresher: Refresher {
+            server: server.clone(),
+            control: control.clone(),
+            reader: reader.clone(),
+            retrier: retrier.clone(),
+        },
+        throttle: Arc::new(Throttle::new(settings.concurrency, settings.load_rate)),
+        control,
+        reader,
+        cluster,
+        retrier,
+    }
+}
+
+impl Indices {
+    async fn open(
+        config: &Config,
+        survey: &Survey,
+        scanner: &Scanner,
+        queue: JobQueue,
+    ) -> Result<Indices, Error> {
+        let (assignment, settings, cluster) = (
+            &*config.assignment,
+            &config.deployment.settings,
+            &scanner.cluster,
+        );
+        let (mut jobs, ()) =
+            tokio::try_join!(queue.read(cluster), state::fence(cluster, STATE_INDEX))?;
+        jobs.retain(|job| job.outcome.is_none() && config.can_do(job));
+        let names = assignment.indices();
+        let free = names
+            .iter()
+            .filter(|index| !survey.is_locked(assignment, index));
+        let mut decided: Vec<_> = free
+            .map(|index| decide(config, survey, index, &jobs))
+            .collect();
+        let blocked = |decided: &[(Decision, _)]| {
+            decided
+                .iter()
+                .filter(|(decision, _)| decision.blocked.is_some())
+                .count()
+        };
+        let (was_blocked, has_locked) = (blocked(&decided), decided.len() < names.len());
+
+        let opener = Opener {
+            deployment: &settings.name,
+            assignment,
+            survey,
+            cluster,
+            limits: Arc::new(BulkLimits::new(settings.bulk_size)),
+        };
+        // Creating an index takes the engine a while.
+        let will_load = decided
+            .iter()
+            .any(|(decision, _)| decision.load_reason().is_some());
+        let connecting = scanner.reader.connect_ahead(if will_load {
+            settings.concurrency + 1
+        } else {
+            0
+        });
+        let opening: Vec<_> = decided
+            .iter_mut()
+            .map(|(decision, job)| opener.open(decision, job.as_ref()))
+            .collect();
+        let targets = tokio::join!(try_join_all(opening), connecting).0?;
+
+        let (has_refused, alias_lock) = (blocked(&decided) > was_blocked, Arc::default());
+        let cutovers = decided
+            .into_iter()
+            .zip(targets)
+            .map(|((decision, job), targets)| {
+                let cutover = Cutover {
+                    is_next_taken: names.contains(generation::next_alias(&decision.index).as_str()),
+                    decision,
+                    targets,
+                    cluster: cluster.clone(),
+                    retrier: scanner.retrier.clone(),
+                    gauges: config.gauges(),
+                    alias_lock: Arc::clone(&alias_lock),
+                };
+                (cutover, job)
+            });
+        Ok(Indices {
+            cutovers: cutovers.collect(),
+            queue,
+            taken: jobs.into_iter().map(|job| job.token).collect(),
+            has_locked,
+            has_refused,
+            alias_lock,
+        })
+    }
+}
+
+fn decide(config: &Config, survey: &Survey, index: &str, jobs: &[Job]) -> (Decision, Option<Job>) {
+    let job = jobs.iter().find(|job| job.index == index);
+    let intent = Intent {
+        job,
+        only_follows: job.is_none() && matches!(config.goal, Goal::Jobs(_)),
+        holds_every_rebuild: config.holds_every_rebuild,
+    };
+    (
+        survey.decide(&config.deployment, &config.assignment, index, intent),
+        job.cloned(),
+    )
+}
