@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
-use super::{SchemaFile, in_place, leftovers, privileges, rivals, slots};
-use crate::plan::Plan;
+use super::{SchemaFile, leftovers, privileges, slots};
 use crate::postgres::control::Control;
 use crate::postgres::leadership;
 use crate::postgres::planning::Planned;
@@ -17,7 +16,8 @@ use crate::search::state::{Job, JobQueue, Work};
 use crate::search::{Cluster, template};
 use crate::sync::Assignment;
 use crate::sync::lifecycle::Survey;
-use crate::sync::lifecycle::{Action, Intent, Placement, Reason};
+use crate::sync::lifecycle::dry_run::DryRun;
+use crate::sync::lifecycle::{Decision, Intent, Placement, rivals};
 use crate::sync::supervisor::election;
 use crate::sync::{Deployment, Error, retry};
 use crate::transform::FlowOutput;
@@ -309,7 +309,9 @@ impl Examination<'_> {
             }
         );
         if takes_over {
-            rivals::refuse(cluster, assignment, survey).await?;
+            rivals::refuse_strangers(cluster, assignment, survey).await?;
+        } else if self.purpose == Purpose::Report {
+            rivals::refuse_originals(cluster, survey, None).await?;
         }
         let take_over = Job {
             work: Work::TakeOver,
@@ -350,12 +352,12 @@ impl Examination<'_> {
             })
             .collect();
         findings.add(try_join_all(objections).await?.into_iter().flatten(), false);
-        for (placement, output) in all {
-            if placement.is_in_place() && !takes_over && !findings.has_errors() {
-                findings.add(
-                    self.of_edit_in_place(cluster, placement, output).await?,
-                    false,
-                );
+        for decision in &decisions {
+            if decision.placements.iter().any(Placement::is_in_place)
+                && !takes_over
+                && !findings.has_errors()
+            {
+                findings.add(self.of_edit_in_place(cluster, decision).await?, false);
             }
         }
         Ok(())
@@ -364,37 +366,35 @@ impl Examination<'_> {
     async fn of_edit_in_place(
         &self,
         cluster: &Cluster,
-        placement: &Placement,
-        (plan, output): (&Arc<Plan>, usize),
+        decision: &Decision,
     ) -> Result<Option<Problem>, Error> {
-        let index = &plan.outputs()[output].output.index;
-        if matches!(self.purpose, Purpose::Bootstrap { hold: true, .. }) {
+        let Examination {
+            deployment,
+            assignment,
+            control,
+            survey,
+            purpose,
+        } = self;
+        let index = &decision.index;
+        if matches!(purpose, Purpose::Bootstrap { hold: true, .. }) {
             let problem = Problem::error(format!(
                 "{index:?} is written in place, since pg2search did not make it, so no rebuild can be held"
             ));
             return Ok(Some(problem.fix("add --take-over")));
         }
-        if placement.action != Action::Load(Reason::ChangedInPlace) {
-            return Ok(None);
-        }
-        let jobs = JobQueue::new(&self.survey.publication.name, &self.survey.facts.origin)
+        let jobs = JobQueue::new(&survey.publication.name, &survey.facts.origin)
             .read(cluster)
             .await?;
-        let definitions = self.assignment.definitions_of(index);
-        if jobs.iter().any(|job| {
-            job.work == Work::Promote && job.outcome.is_none() && job.definitions == definitions
-        }) {
-            return Ok(None);
-        }
-        let holds = self.purpose == Purpose::Follow { hold: true };
-        in_place::objection(
-            self.deployment,
-            self.control,
+        let holds_every_rebuild = *purpose == Purpose::Follow { hold: true };
+        DryRun {
+            deployment,
+            assignment,
+            survey,
+            control,
             cluster,
-            placement,
-            (plan, output),
-            holds,
-        )
+            holds_every_rebuild,
+        }
+        .objection(decision, &jobs)
         .await
     }
 }

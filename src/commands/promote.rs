@@ -21,7 +21,10 @@ pub async fn held(
         let survey = Survey::take(deployment, &assignment, &control, Some(&cluster)).await?;
         indices.retain(|index| {
             let decision = survey.decide(deployment, &assignment, index, Intent::default());
-            decision.held().is_some() || decision.load_reason() == Some(Reason::ChangedInPlace)
+            // Nobody has seen the result of an edit in place, so it has to be named.
+            decision.held().is_some()
+                || (decision.load_reason() == Some(Reason::ChangedInPlace)
+                    && wanted.contains(index))
         });
         held.extend((!indices.is_empty()).then_some((assignment, indices)));
     }

@@ -24,8 +24,8 @@ use crate::sync::{Deployment, Error};
 /// How long a start waits for servers that are themselves starting.
 const START_PATIENCE: Duration = Duration::from_secs(20);
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
-const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(600);
-/// Trying a refused file again takes at most one part in so many of the time.
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+/// Between those bounds, a pause is so many times as long as the try before it.
 const RETRY_SHARE: u32 = 20;
 const WATCH_FILE: Duration = Duration::from_millis(500);
 const WATCH_URL: Duration = Duration::from_secs(15);

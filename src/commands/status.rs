@@ -8,8 +8,9 @@ use super::contents::{self, OddValues, Rejections};
 use super::slots;
 pub use super::slots::SlotStatus;
 use crate::postgres::control::Control;
-use crate::problem::Problem;
+use crate::problem::{Problem, Severity};
 use crate::search::Cluster;
+use crate::search::generation::Index;
 use crate::search::state::{self, Checkpoint};
 use crate::sync::Assignment;
 use crate::sync::lifecycle::Survey;
@@ -19,6 +20,8 @@ use crate::sync::{Deployment, Error};
 
 /// What a daemon has recorded as its trouble counts for this long after its last sign of life.
 const TROUBLE_SECONDS: f64 = 30.0;
+/// So many rejected rows are no sign of a common cause, even in a tiny index.
+const FEW_REJECTED: u64 = 5;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Status {
@@ -33,9 +36,9 @@ pub struct IndexStatus {
     pub index: String,
     pub database: String,
     pub state: State,
-    /// Why it is blocked or held, or has to be loaded.
+    /// Why it needs attention, is held, or has to be loaded.
     pub reason: Option<String>,
-    /// It is blocked, or held unasked.
+    /// It is blocked, held unasked, stale beside a held rebuild, or mostly rejected.
     pub needs_attention: bool,
     pub documents: u64,
     pub lag_seconds: Option<f64>,
@@ -157,7 +160,22 @@ async fn of_index(
         .as_ref()
         .map(Problem::to_string)
         .or(recorded);
-    let held = decision.held().map(|held| hold::problem(index, held));
+    let is_stale = |live: &Index| {
+        stored
+            .checkpoints
+            .get(&live.name)
+            .is_some_and(|checkpoint| checkpoint.stale)
+    };
+    let held = decision
+        .held()
+        .map(|held| match hold::problem(index, held) {
+            problem if stored.searched(index).any(is_stale) => Problem {
+                severity: Severity::Error,
+                message: format!("{}, and the live index misses changes", problem.message),
+                ..problem
+            },
+            problem => problem,
+        });
     let is_read = survey
         .facts
         .slot
@@ -203,6 +221,14 @@ async fn of_index(
         age => checkpoint.lag_seconds + age.max(0.0),
     };
     let contents = contents::contents(cluster, assignment, index, examples).await?;
+    let mostly_rejected = (contents.rejected.count > contents.documents.max(FEW_REJECTED)
+        && state != State::Loading)
+        .then(|| {
+            format!(
+                "{} of its rows are rejected, and it has {} documents",
+                contents.rejected.count, contents.documents
+            )
+        });
     let load_reason = decision
         .load_reason()
         .filter(|_| matches!(state, State::Outdated | State::Stopped));
@@ -210,9 +236,12 @@ async fn of_index(
         index: index.to_owned(),
         database: assignment.database.clone(),
         state,
-        needs_attention: blocked.is_some() || held.as_ref().is_some_and(Problem::is_error),
+        needs_attention: blocked.is_some()
+            || mostly_rejected.is_some()
+            || held.as_ref().is_some_and(Problem::is_error),
         reason: blocked
             .or(held.map(|held| held.to_string()))
+            .or(mostly_rejected)
             .or(load_reason.map(|reason| reason.to_string())),
         documents: contents.documents,
         lag_seconds: checkpoints

@@ -40,7 +40,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     };
     join::advise_index(context, relation, &key, &node.place.key("primary_key"));
     let table = relation.sql();
-    let rows = Matching::matching(&table, &key, &key).filtered(node.filter.as_deref());
+    let rows = Matching::new(&table, &key, &key).filtered(node.filter.as_deref());
     let mut selection = Selection::of(&rows);
     let key_cells = selection.key_cells(&key);
     context.layout.add_key(&key);
@@ -335,8 +335,11 @@ fn resolve_child<'a>(
 
 fn child_rows(relation: &Relation, join: &Join) -> Matching {
     match &join.link {
-        None => Matching::matching(&relation.sql(), &join.child, &join.parent),
-        Some(link) => Matching::matching(&link.relation.sql(), &link.to_parent, &join.parent)
-            .through(&link.to_child, &relation.sql(), &join.child),
+        None => Matching::new(&relation.sql(), &join.child, &join.parent),
+        Some(link) => Matching::new(&link.relation.sql(), &link.to_parent, &join.parent).through(
+            &link.to_child,
+            &relation.sql(),
+            &join.child,
+        ),
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::catalog::{Catalog, Oid, Relation};
-use super::{Node, Plan, relations_named};
+use super::{Node, Plan, relations_named, secrets};
 use crate::problem::Problem;
 use crate::schema::Entry;
 
@@ -24,6 +24,8 @@ pub struct Binding {
     pub table: String,
     pub oid: Oid,
     pub columns: BTreeMap<String, i16>,
+    /// The excluded and secret columns, by number, with the names that made them so.
+    pub left_out: Vec<(i16, String)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -76,7 +78,18 @@ pub(super) fn bindings(entry: &Entry, catalog: &Catalog) -> Vec<Binding> {
             .columns
             .iter()
             .filter(|column| mentions(&text, &column.name));
+        let left_out = relation.columns.iter().filter_map(|column| {
+            let is_excluded = excludes(&entry.definition["nodes"], &column.name);
+            let name = column
+                .left_out_as
+                .as_ref()
+                .filter(|_| !is_excluded)
+                .unwrap_or(&column.name);
+            (is_excluded || secrets::is_secret(catalog, relation, column))
+                .then(|| (column.number, name.clone()))
+        });
         Some(Binding {
+            left_out: left_out.collect(),
             schema,
             table,
             oid: relation.oid,
@@ -86,6 +99,28 @@ pub(super) fn bindings(entry: &Entry, catalog: &Catalog) -> Vec<Binding> {
         })
     };
     named.into_iter().filter_map(bind).collect()
+}
+
+/// The catalog with a mark on each column that was left out and has been renamed, if there is any.
+/// A new name must not let it in.
+pub fn mark_left_out(bindings: &[Binding], catalog: &Catalog) -> Option<Catalog> {
+    let mut marked = None;
+    for binding in bindings {
+        let columns = catalog
+            .relations
+            .get(&binding.oid)
+            .into_iter()
+            .flat_map(|relation| &relation.columns);
+        for (at, column) in columns.enumerate() {
+            let is_renamed =
+                |(number, name): &&(i16, String)| *number == column.number && *name != column.name;
+            if let Some((_, former)) = binding.left_out.iter().find(is_renamed) {
+                let relations = &mut marked.get_or_insert_with(|| catalog.clone()).relations;
+                relations.get_mut(&binding.oid)?.columns[at].left_out_as = Some(former.clone());
+            }
+        }
+    }
+    marked
 }
 
 impl Renames {

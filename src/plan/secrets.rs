@@ -68,7 +68,8 @@ pub fn is_secret(catalog: &Catalog, relation: &Relation, column: &Column) -> boo
     let own = origins
         .take(MOST_VIEWS_DEEP)
         .map(|(_, column)| &column.name);
-    (own.chain(copied)).any(|name| holds_a_secret(catalog, name, column.type_oid))
+    column.left_out_as.is_some()
+        || (own.chain(copied)).any(|name| holds_a_secret(catalog, name, column.type_oid))
 }
 
 pub fn columns<'r>(catalog: &Catalog, relation: &'r Relation) -> Vec<&'r str> {

@@ -35,7 +35,7 @@ pub struct Matching {
 
 impl Matching {
     /// Matches `targets`, which are columns of `table`, with values that came from `sources`.
-    pub fn matching(table: &str, targets: &[KeyColumn], sources: &[KeyColumn]) -> Matching {
+    pub fn new(table: &str, targets: &[KeyColumn], sources: &[KeyColumn]) -> Matching {
         if let ([target], [source]) = (targets, sources)
             && target.matches_by_text(source)
         {

@@ -94,7 +94,7 @@ fn below<'a>(
     }
     join::advise_index(context, parent.relation, parent_columns, place);
     let lookup =
-        Matching::matching(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
+        Matching::new(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
     context.hops.push(Hop {
         lookup,
         to: parent.level,

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use tokio_postgres::error::{ErrorPosition, SqlState};
+use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 
 use crate::problem::Problem;
 use crate::tls::{self, TlsSettingNames};
@@ -21,7 +21,7 @@ struct Inner {
     fix: Option<String>,
     code: Option<SqlState>,
     transient: bool,
-    is_in_function: bool,
+    is_of_broken_function: bool,
 }
 
 impl Error {
@@ -71,7 +71,7 @@ impl Error {
             fix: None,
             code,
             transient,
-            is_in_function: false,
+            is_of_broken_function: false,
         }))
     }
 
@@ -108,12 +108,9 @@ impl Error {
         Error::new(message, Some(code.clone()), false)
     }
 
-    /// Whether a function's own SQL names something that is not there, which no row is to blame for.
+    /// Whether a function's own code names what is not there or not allowed, which no row is to blame for.
     pub fn is_of_broken_function(&self) -> bool {
-        self.0.is_in_function
-            && self
-                .code()
-                .is_some_and(|code| code.code().starts_with("42"))
+        self.0.is_of_broken_function
     }
 
     /// Two failed ways to one end, which waiting can mend if it can mend either.
@@ -197,12 +194,28 @@ impl From<io::Error> for Error {
     }
 }
 
+fn is_of_broken_function(error: &DbError) -> bool {
+    // What a function hands to EXECUTE may come from the row.
+    let is_in_own_code = error
+        .where_()
+        .is_some_and(|context| !context.contains("EXECUTE"));
+    // A row can raise the rest of the class too, as in a cast to `regclass` or `tsquery`.
+    let codes = [
+        SqlState::UNDEFINED_COLUMN,
+        SqlState::INSUFFICIENT_PRIVILEGE,
+        SqlState::DATATYPE_MISMATCH,
+    ];
+    let is_in_statement = matches!(error.position(), Some(ErrorPosition::Internal { .. }))
+        && error.code().code().starts_with("42");
+    is_in_own_code && (is_in_statement || codes.contains(error.code()))
+}
+
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Error {
         if let Some(db) = error.as_db_error() {
             let mut error =
                 Error::reported(db.code().clone(), db.message(), db.detail(), db.hint());
-            error.0.is_in_function = matches!(db.position(), Some(ErrorPosition::Internal { .. }));
+            error.0.is_of_broken_function = is_of_broken_function(db);
             return error;
         }
         if error.is_closed() {

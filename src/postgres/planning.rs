@@ -14,7 +14,7 @@ use super::control::{Control, promptly};
 use super::waits::{self, Holders, Wait};
 use super::{Error, catalog};
 use crate::plan::catalog::{Catalog, Function, Oid, Questions, Refusal};
-use crate::plan::renames::{Binding, Renames};
+use crate::plan::renames::{self, Binding, Renames};
 use crate::plan::sql::for_no_rows;
 use crate::plan::{self, Plan};
 use crate::problem::Problem;
@@ -260,8 +260,13 @@ async fn follow_renames(
     catalog: &Catalog,
     entry: &Entry,
     bindings: &[Binding],
-    as_written: Outcome,
+    mut as_written: Outcome,
 ) -> Result<Outcome, Error> {
+    let mut marked = renames::mark_left_out(bindings, catalog);
+    if let Some(marked) = &mut marked {
+        as_written = settle(control, marked, &[entry]).await?.remove(0);
+    }
+    let catalog = marked.as_ref().unwrap_or(catalog);
     for renames in Renames::candidates(entry, bindings, catalog, as_written.plan.is_some()) {
         let mut disguised = renames.disguise(catalog);
         let mut outcome = settle(control, &mut disguised, &[entry]).await?.remove(0);

@@ -122,8 +122,7 @@ impl Assignment {
             == (&other.database, &other.outlines, &other.partners)
     }
 
-    /// The entry that a generation was built from, unless the file still has it. What the engine
-    /// stores is not trusted to name a program that the file does not.
+    /// The entry that a generation was built from, unless the file still has it.
     pub fn former_entry(&self, index: &Index) -> Option<Entry> {
         let label = index.label.as_ref().filter(|label| {
             label.database == self.database && index.is_searched_as(&label.index)
@@ -138,12 +137,13 @@ impl Assignment {
         let mut problems = Vec::new();
         let entry = Entry::read(&definition, &Place::default(), &mut problems)
             .filter(|_| !any_error(&problems))?;
-        let flow = flow_alone(&entry);
-        (flow.outputs().len() == 1
-            && flow
-                .programs()
-                .iter()
-                .all(|program| self.programs.contains(program)))
-        .then_some(entry)
+        (flow_alone(&entry).outputs().len() == 1).then_some(entry)
+    }
+
+    /// What the engine stores is not trusted to name a program that the file does not.
+    pub fn may_run(&self, programs: &[Program]) -> bool {
+        programs
+            .iter()
+            .all(|program| self.programs.contains(program))
     }
 }

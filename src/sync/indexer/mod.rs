@@ -128,9 +128,8 @@ impl Indexer {
                     continue;
                 }
             };
-            let deliver = |(output, writer): &(usize, _)| {
-                Delivery::new(*writer, &built, *output, mode).run(spares)
-            };
+            let deliver =
+                |&(output, writer)| Delivery::new(writer, &built, output, mode).run(spares);
             let deliveries = join_all(writers.iter().map(deliver).collect::<Vec<_>>()).await;
             let (mut rows, mut cause) = (BTreeSet::new(), None);
             for ((output, writer), (sent, unfinished)) in writers.iter().zip(deliveries) {

@@ -353,6 +353,17 @@ impl<'a> Situation<'a> {
         let is_asked = self
             .asked(Work::is_rebuild)
             .map_or(was_asked, |job| job.hold);
+        // Holding that back would only keep stale documents searchable.
+        let only_mends = candidates.iter().all(|placement| {
+            let mut broken = generations
+                .iter()
+                .filter(|found| found.is_searched && found.is_broken());
+            broken.any(|found| {
+                placement
+                    .output
+                    .is_some_and(|output| self.fits(found, output))
+            })
+        });
         let is_held = candidates
             .iter()
             .all(|placement| !placement.action.is_load());
@@ -365,7 +376,9 @@ impl<'a> Situation<'a> {
                 Policy::Swap
             }
             Some(hold) => Policy::Hold(hold),
-            None if is_asked || self.intent.holds_every_rebuild => Policy::Hold(Hold::Asked),
+            None if is_asked || (self.intent.holds_every_rebuild && !only_mends) => {
+                Policy::Hold(Hold::Asked)
+            }
             // Another database's size says nothing about this one's.
             None if takes_over && searched(Owner::Stranger) => Policy::Swap,
             None => Policy::SwapUnlessShrunk,

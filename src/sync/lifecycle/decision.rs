@@ -90,6 +90,13 @@ impl Action {
 }
 
 impl Decision {
+    /// Gives up its loads, so that only what is live is followed.
+    pub fn block(&mut self, problem: Problem) {
+        self.placements
+            .retain(|placement| !placement.action.is_load());
+        (self.blocked, self.cutover) = (Some(problem), None);
+    }
+
     pub fn load_reason(&self) -> Option<Reason> {
         self.placements
             .iter()

@@ -11,17 +11,22 @@
 //! - A searched generation goes only in a [`Cutover`], which is ordered only while every entry that
 //!   feeds the index resolves, and which waits for the loads that replace it.
 //! - A generation from another database is left alone, and so is its whole index, until a take-over.
-//! - A cutover that would lose most of the documents is [held](hold).
+//! - A copy of the server, which cannot be told from its successor, does not start while the
+//!   original still feeds the index; see [`rivals`].
+//! - A cutover that would lose most of the documents is [held](hold), and such an edit of an index
+//!   that is written in place is found by a [`dry_run`].
 //! - An index without our label is never deleted, except by a take-over.
 
 mod continuity;
 mod cutover;
 mod decide;
 mod decision;
+pub mod dry_run;
 pub mod hold;
 mod in_place;
 mod initial;
 mod open;
+pub mod rivals;
 mod situation;
 mod stored;
 mod survey;

@@ -83,9 +83,9 @@ impl Opener<'_> {
                 .await?;
             targets.push((placement.action, Arc::new(target)));
         }
-        if refusal.is_some() {
+        if let Some(refusal) = refusal {
             targets.retain(|(action, _)| !action.is_load());
-            (decision.blocked, decision.cutover) = (refusal, None);
+            decision.block(refusal);
         }
         Ok(targets)
     }

@@ -167,6 +167,12 @@ impl Survey {
             problems
         };
         if let Some(plan) = self.plans[entry].plan.clone() {
+            if !assignment.may_run(plan.flow.programs()) {
+                self.report(
+                    entry,
+                    Problem::error("the schema file no longer has its program"),
+                );
+            }
             for problem in objections(self, &plan) {
                 self.report(entry, problem);
             }

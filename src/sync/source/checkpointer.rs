@@ -1,7 +1,7 @@
 //! Saves every generation's checkpoint, and only then confirms the slot.
 //!
 //! Why a position may be confirmed. The server never sends a confirmed change again, so by then the
-//! change must be in every index that it concerns, or on checkpoint as owed to it.
+//! change must be in every index that it concerns, or saved as owed to it.
 //!
 //! 1. [`Progress`] gives a position that no unfinished work has pinned. Each change before it has
 //!    been durably taken by the engine, or is listed as rejected, or has asked for a reconcile.

@@ -25,13 +25,14 @@ pub use config::{Config, Goal, Reloader};
 use election::Candidate;
 use restarts::{Ending, Restarts};
 use session::Session;
+use setup::History;
 
 pub struct Supervisor {
     config: Config,
     stop: CancellationToken,
     candidate: Candidate,
     restarts: Restarts,
-    is_slot_stuck: bool,
+    history: History,
 }
 
 impl Supervisor {
@@ -41,7 +42,7 @@ impl Supervisor {
             stop,
             candidate: Candidate::default(),
             restarts: Restarts::default(),
-            is_slot_stuck: false,
+            history: History::default(),
         }
     }
 
@@ -75,7 +76,7 @@ impl Supervisor {
             let Some(error) = outcome.err().filter(|_| !stop.is_cancelled()) else {
                 return Ok(());
             };
-            self.is_slot_stuck |= matches!(error, Error::SlotStuck(_));
+            self.history.is_slot_stuck |= matches!(error, Error::SlotStuck(_));
             let ending = Ending {
                 error,
                 reached,
@@ -104,7 +105,7 @@ impl Supervisor {
             &control,
             &cluster,
             &mut replication,
-            &mut self.is_slot_stuck,
+            &mut self.history,
         )
         .await?;
         let session = Session::start(config, control, &cluster, replication, ready).await?;

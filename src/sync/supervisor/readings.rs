@@ -37,6 +37,7 @@ pub fn announce<'a>(
     for (index, stored) in &survey.stored {
         readings.index(index).is_searchable = stored.searched(index).next().is_some();
         if survey.is_locked(&config.assignment, index) {
+            readings.index(index).trouble = Some("it waits for a table that is locked".to_owned());
             warn!(
                 index,
                 "it waits for a table that is locked, while the other indices go on"

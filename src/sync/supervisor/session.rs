@@ -22,6 +22,7 @@ use crate::search::state::{self, Job, JobQueue};
 use crate::search::{Cluster, generation};
 use crate::sync::error::Error;
 use crate::sync::indexer::BulkLimits;
+use crate::sync::lifecycle::dry_run::DryRun;
 use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
 use crate::sync::retry::Retrier;
 use crate::sync::source::stream::{self, Tracer};
@@ -349,6 +350,20 @@ impl Indices {
         let mut decided: Vec<_> = free
             .map(|index| decide(config, survey, index, &jobs))
             .collect();
+        let dry_run = DryRun {
+            deployment: &config.deployment,
+            assignment,
+            survey,
+            control: &scanner.control,
+            cluster,
+            holds_every_rebuild: config.holds_every_rebuild,
+        };
+        for (decision, _) in &mut decided {
+            // The file was checked when it was read, but another process may have led since.
+            if let Some(objection) = dry_run.objection(decision, &jobs).await? {
+                decision.block(objection);
+            }
+        }
         let blocked = |decided: &[(Decision, _)]| {
             decided
                 .iter()

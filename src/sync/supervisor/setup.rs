@@ -7,14 +7,14 @@ use tracing::warn;
 use super::config::Config;
 use crate::plan::publishing::{self, Change};
 use crate::postgres::control::Control;
-use crate::postgres::facts::Facts;
+use crate::postgres::facts::{Facts, Origin};
 use crate::postgres::waits::Wait;
 use crate::postgres::{Replication, setup};
 use crate::problem::{Problem, any_error};
 use crate::search::Cluster;
 use crate::sync::assignment::Assignment;
 use crate::sync::error::Error;
-use crate::sync::lifecycle::Survey;
+use crate::sync::lifecycle::{Survey, rivals};
 
 /// How long the set-up for one entry may hold up the live indices of the others.
 const LOCK_PATIENCE: Duration = Duration::from_secs(4);
@@ -27,28 +27,39 @@ pub struct Ready {
     pub waiting: Vec<Change>,
 }
 
-/// A slot that `is_stuck` is made anew.
+/// What the sessions before this one have found.
+#[derive(Default)]
+pub struct History {
+    /// The slot has to be made anew.
+    pub is_slot_stuck: bool,
+    pub last_followed: Option<Origin>,
+}
+
 pub async fn prepare(
     config: &Config,
     control: &Control,
     cluster: &Cluster,
     replication: &mut Replication,
-    is_stuck: &mut bool,
+    history: &mut History,
 ) -> Result<Ready, Error> {
     let (slot, assignment) = (config.slot_name(), &*config.assignment);
     let (began, mut wait, mut attempts) = (Instant::now(), Wait::default(), 0);
+    let mut is_first = true;
     loop {
         let mut survey = take_survey(config, control, cluster).await?;
-        if survey.facts.slot.is_some() && (*is_stuck || survey.is_slot_spoilt()) {
+        if std::mem::take(&mut is_first) {
+            rivals::refuse_originals(cluster, &survey, history.last_followed.as_ref()).await?;
+        }
+        if survey.facts.slot.is_some() && (history.is_slot_stuck || survey.is_slot_spoilt()) {
             warn!(
                 database = assignment.database,
                 "the slot {slot} cannot give every change, so it is made anew and its indices are rebuilt"
             );
             setup::drop_slot(control, &slot).await?;
-            *is_stuck = false;
+            history.is_slot_stuck = false;
             continue;
         }
-        *is_stuck = false;
+        history.is_slot_stuck = false;
         let mut waiting = outstanding(&survey);
         if !waiting.is_empty() {
             let Some(why) = setup::attempt(control, &waiting).await? else {
@@ -96,6 +107,7 @@ pub async fn prepare(
                 .flat_map(|stored| stored.checkpoints.values_mut());
             checkpoints.for_each(|checkpoint| checkpoint.stale = true);
         }
+        history.last_followed = Some(survey.facts.origin.clone());
         return Ok(Ready { survey, waiting });
     }
 }

@@ -286,3 +286,55 @@ fn check_tells_what_could_fill_the_disk_with_wal() {
         .succeeds()
         .never_says("nobody reads");
 }
+
+#[test]
+fn a_rename_that_breaks_a_function_of_the_whole_row_costs_no_document() {
+    let case = Case::new("broken_row_function");
+    case.sql(
+        "CREATE TABLE lot (id int PRIMARY KEY, name text); INSERT INTO lot VALUES (1, 'a'), (2, 'b');
+         CREATE FUNCTION loud(it lot) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN upper(it.name); END'",
+    );
+    case.nodes(json!({"table": "lot", "columns": [{"name": "loud", "sql": "loud(lot)"}]}));
+    let lots = "SELECT id, jsonb_build_object('loud', chr(64 + id)) FROM lot";
+    let daemon = case.daemon();
+    case.expect(lots);
+    case.sql("ALTER TABLE lot RENAME name TO title; UPDATE lot SET title = title || '!'");
+    daemon.wait_for("is broken");
+    case.expect_now(lots);
+    daemon.stop();
+}
+
+#[test]
+fn a_row_that_a_function_executes_costs_only_its_own_document() {
+    let case = Case::new("dynamic_sql");
+    case.sql(
+        "CREATE TABLE sum (id int PRIMARY KEY, formula text); INSERT INTO sum VALUES (1, '1'), (2, '2'), (3, '3');
+         CREATE FUNCTION worth(text) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$DECLARE n int; BEGIN EXECUTE 'SELECT ' || $1 INTO n; RETURN n; END$$",
+    );
+    case.nodes(json!({"table": "sum", "columns": [{"name": "worth", "sql": "worth(formula)"}]}));
+    case.bootstrap();
+    case.sql("UPDATE sum SET formula = (ARRAY['1 +', 'nothing', '7'])[id]");
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now("SELECT 3, jsonb_build_object('worth', 7)");
+}
+
+#[test]
+fn an_index_that_is_mostly_rejected_needs_attention_until_its_rows_are_mended() {
+    let case = Case::new("mostly_rejected");
+    case.sql(
+        "CREATE TABLE kind (id int PRIMARY KEY, weight float8); INSERT INTO kind VALUES (1, 1);
+         CREATE TABLE lot (id int PRIMARY KEY, kind int REFERENCES kind); INSERT INTO lot SELECT generate_series(1, 9), 1",
+    );
+    let kind = json!({"table": "kind", "columns": [{"name": "grams", "sql": "weight::int"}], "relationship": {"variant": "object", "type": "one_to_one"}});
+    case.nodes(json!({"table": "lot", "children": [kind]}));
+    case.bootstrap();
+    case.sql("UPDATE kind SET weight = 'NaN'");
+    for command in [&["run", "--once"][..], &["status"]] {
+        case.run(command)
+            .exits(1)
+            .says("9 of its rows are rejected");
+    }
+    case.sql("UPDATE kind SET weight = 2");
+    case.run(&["run", "--once"]).succeeds();
+    assert_eq!(case.engine.count(&case.name), Ok(9));
+}

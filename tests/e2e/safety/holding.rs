@@ -173,8 +173,52 @@ fn a_slip_in_the_file_does_not_empty_a_hand_made_index_either() {
     }
     library::change_everything(&case);
     case.expect(TITLES);
-    case.run(&["promote"]).succeeds();
+    case.run(&["promote"]).exits(1);
+    case.run(&["promote", "--index", &case.name]).succeeds();
     case.expect(FEW);
+    daemon.stop();
+}
+
+#[test]
+fn nor_does_a_standby_that_still_has_the_slip() {
+    let case = library::case("standby_in_place", 120);
+    case.engine.put(&format!("/{}", case.name), json!({}));
+    define_few(&case);
+    let (leader, standby) = (case.daemon(), case.start(&["run"]));
+    standby.wait_for("standby");
+    case.nodes(library::titles());
+    leader.signal("HUP");
+    case.expect(TITLES);
+    wait_until("it is loaded", || case.status()["state"] == "live");
+    leader.stop();
+    standby.wait_for("2 of its 120 rows");
+    case.expect_now(TITLES);
+    standby.stop();
+}
+
+#[test]
+fn hold_does_not_hold_back_what_only_mends_a_gap() {
+    let case = library::case("hold_gap", 12);
+    case.bootstrap();
+    case.drop_slot();
+    library::change_everything(&case);
+    case.run(&["run", "--once", "--hold"]).succeeds();
+    case.expect_now(BOOKS);
+}
+
+#[test]
+fn a_live_index_whose_program_has_left_the_file_forgets_deleted_rows_and_says_so() {
+    let case = Case::new("hold_program");
+    case.sql("CREATE TABLE note (id int PRIMARY KEY); INSERT INTO note VALUES (1), (2)");
+    case.write("plugins/same.py", "from pgsync import plugin\nclass Same(plugin.Plugin):\n    name = 'Same'\n    def transform(self, doc, **kwargs):\n        return doc\n");
+    case.entries([json!({"plugins": ["Same"], "nodes": {"table": "note"}})]);
+    case.bootstrap();
+    case.nodes(json!({"table": "note"}));
+    let daemon = case.start(&["run", "--hold"]);
+    wait_until_held(&case);
+    case.sql("DELETE FROM note WHERE id = 1");
+    case.expect("SELECT id, to_jsonb(note) FROM note");
+    case.run(&["status"]).exits(1).says("misses changes");
     daemon.stop();
 }
 

@@ -208,3 +208,23 @@ fn a_deposed_process_cannot_overwrite_a_newer_record() {
     stale.forward();
     assert_eq!(record(), newer);
 }
+
+#[test]
+fn a_server_restored_from_a_backup_leaves_the_index_of_its_running_original_alone() {
+    let original = PrivatePostgres::start(&[]);
+    let case = library::stock(original.case("restored"), 12);
+    let daemon = case.daemon();
+    case.expect(BOOKS);
+    let (live, staging) = (case.generation(), original.base_backup());
+    staging.resume();
+    case.set_env("PG_URL", &case.url_on(&staging.url()));
+    for command in [&["check"][..], &["run", "--once"]] {
+        case.run(command)
+            .exits(1)
+            .says("a running pg2search is feeding");
+    }
+    library::change_everything(&case);
+    case.expect(BOOKS);
+    assert_eq!(case.generation(), live);
+    daemon.stop();
+}

@@ -173,3 +173,29 @@ fn a_partition_that_lives_for_a_moment_leaves_nothing_behind() {
         daemon.stop();
     }
 }
+
+#[test]
+fn no_rename_lets_in_a_column_that_was_left_out() {
+    let case = Case::new("renamed_left_out");
+    case.sql(
+        "CREATE TABLE member (id int PRIMARY KEY, notes text, diary text, password text, kept text);
+         INSERT INTO member VALUES (1, 'private', 'private', 'private', 'a')",
+    );
+    let remarks = json!({"name": "loud", "sql": "upper(kept) || ' remarks'"});
+    case.nodes(
+        json!({"table": "member", "columns": ["*", remarks], "exclude": ["notes", "diary"]}),
+    );
+    case.bootstrap();
+    case.sql(
+        "ALTER TABLE member RENAME notes TO remarks; ALTER TABLE member RENAME password TO digest;
+         ALTER TABLE member RENAME diary TO diary_old; ALTER TABLE member ADD diary text",
+    );
+    for kept in ["b", "c"] {
+        case.sql(&format!("UPDATE member SET kept = '{kept}'"));
+        case.run(&["run", "--once"])
+            .succeeds()
+            .says("digest")
+            .never_says("loading");
+        case.expect_now("SELECT id, jsonb_build_object('id', id, 'kept', kept, 'loud', upper(kept) || ' remarks') FROM member");
+    }
+}

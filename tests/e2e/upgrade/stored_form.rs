@@ -83,7 +83,10 @@ fn labels_records_and_rejections_keep_their_keys() {
     let saved = record(&case, &live);
     assert_eq!(keys(&saved), RECORD);
     assert_eq!(keys(&saved["origin"]), ORIGIN);
-    assert_eq!(keys(&saved["bindings"][0]), "columns oid schema table");
+    assert_eq!(
+        keys(&saved["bindings"][0]),
+        "columns left_out oid schema table"
+    );
     for (list, id, is_partial) in [
         (live.clone(), "7", false),
         (format!("{live}:partial"), "120", true),
