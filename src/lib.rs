@@ -7,6 +7,7 @@ pub mod cli;
 pub mod commands;
 pub mod document;
 pub mod json;
+pub mod mapping;
 pub mod plan;
 pub mod postgres;
 pub mod problem;

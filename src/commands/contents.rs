@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::search::client::{Method, Request};
-use crate::search::{Cluster, generation, mapping, state};
+use crate::search::{Cluster, generation, layout, state};
 use crate::sync::Assignment;
 use crate::sync::Error;
 use crate::sync::lifecycle::Stored;
@@ -78,7 +78,7 @@ async fn unsearchable(
         .unwrap_or_default();
     let each = mappings.as_object().into_iter().flatten();
     let fields: Vec<String> = each
-        .flat_map(|(_, about)| mapping::lenient_fields(&about["mappings"]))
+        .flat_map(|(_, about)| layout::lenient_fields(&about["mappings"]))
         .collect();
     if fields.is_empty() {
         return Ok(Rejections::default());

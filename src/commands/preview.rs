@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::mapping::{self, Dialect, Engine};
 use crate::plan::{Plan, key};
 use crate::postgres::planning;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::schema::Entry;
-use crate::search::{Dialect, Engine, mapping};
 use crate::sync::indexer::Keys;
 use crate::sync::indexer::{Builder, Built, Remaining};
 use crate::sync::{Deployment, Error};

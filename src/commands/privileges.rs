@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::mapping::Engine;
 use crate::problem::Problem;
 use crate::search::client::Error;
-use crate::search::{Cluster, Engine, generation, privileges, template};
+use crate::search::{Cluster, generation, privileges, template};
 
 /// The privileges that are missing to load and follow `indices`.
 pub async fn missing(cluster: &Cluster, indices: &[&str]) -> Result<Vec<Problem>, Error> {

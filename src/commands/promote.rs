@@ -4,8 +4,8 @@ use super::SchemaFile;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::sync::Assignment;
+use crate::sync::lifecycle::Intent;
 use crate::sync::lifecycle::Survey;
-use crate::sync::lifecycle::{Intent, Reason};
 use crate::sync::{Deployment, Error};
 
 /// Those of the `wanted` indices that are held, by database; all that are if none is named.
@@ -22,9 +22,7 @@ pub async fn held(
         indices.retain(|index| {
             let decision = survey.decide(deployment, &assignment, index, Intent::default());
             // Nobody has seen the result of an edit in place, so it has to be named.
-            decision.held().is_some()
-                || (decision.load_reason() == Some(Reason::ChangedInPlace)
-                    && wanted.contains(index))
+            decision.held().is_some() || (decision.edits_in_place() && wanted.contains(index))
         });
         held.extend((!indices.is_empty()).then_some((assignment, indices)));
     }

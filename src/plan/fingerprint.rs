@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::catalog::{Catalog, Oid};
 use super::key::KeyColumn;
 use super::{ColumnField, Plan};
-use crate::search::mapping::has_default_keywords;
+use crate::mapping::has_default_keywords;
 use crate::transform::{Flow, Steps};
 use spelling::{list, optional, quoted};
 

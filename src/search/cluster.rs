@@ -7,7 +7,7 @@ use elasticsearch::{CountParts, InfoParts};
 use serde_json::Value;
 
 use super::client::{Client, Error, Method, Request};
-use super::{Dialect, Engine};
+use crate::mapping::{Dialect, Engine};
 use crate::problem::Problem;
 
 #[derive(Clone)]

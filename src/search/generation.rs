@@ -11,9 +11,10 @@ use elasticsearch::indices::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Cluster;
 use super::client::{Error, Method, Request};
 use super::replicas::{Replicas, create_index};
-use super::{Cluster, source};
+use crate::mapping::source;
 use crate::plan::hash;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;

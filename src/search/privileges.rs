@@ -17,9 +17,10 @@ use elasticsearch::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
+use super::Cluster;
 use super::client::Method::{Delete, Get, Post, Put};
 use super::client::{Error, Request};
-use super::{Cluster, Engine};
+use crate::mapping::Engine;
 
 const PROBES_AT_ONCE: usize = 4;
 

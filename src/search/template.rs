@@ -12,7 +12,8 @@ use regex::{NoExpand, Regex};
 use serde_json::{Value, json};
 
 use super::client::{Error, Method, Request};
-use super::{Cluster, generation, mapping, replicas};
+use super::{Cluster, generation, replicas};
+use crate::mapping;
 use crate::transform::{FlowOutput, Kind};
 
 const COMPOSABLE_FIELDS: &str = "*.name,*.index_template.index_patterns,*.index_template.priority";

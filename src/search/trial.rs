@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::bulk::{self, Destination, Failure, Operation};
 use super::client::Error;
 use super::replicas::{Replicas, create_index};
-use super::{Cluster, generation, mapping, state};
+use super::{Cluster, generation, layout, state};
 use crate::schema::STATE_INDEX;
 
 /// The settings on which it depends whether a mapping, or a document, is taken.
@@ -34,7 +34,7 @@ impl Trial {
     pub async fn open(cluster: &Cluster, index: &str) -> Result<Option<Trial>, Error> {
         let (stem, now) = (format!("{STATE_INDEX}-trial-"), state::now() as u64);
         let alias = format!("{stem}{now}-{:08x}", rand::random::<u32>());
-        let mut about = mapping::describe(cluster, index).await?;
+        let mut about = layout::describe(cluster, index).await?;
         let is_copied = |name: &str| {
             COPIED
                 .iter()

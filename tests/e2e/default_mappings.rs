@@ -1,8 +1,7 @@
 //! The engine takes the default mappings, and the oddest values that PostgreSQL can give them.
 
+use pg2search::mapping::{Dialect, Engine as Product, index_body};
 use pg2search::schema::Output as Index;
-use pg2search::search::mapping::index_body;
-use pg2search::search::{Dialect, Engine as Product};
 use pg2search::transform::{Field, Kind};
 use serde_json::{Value, json};
 

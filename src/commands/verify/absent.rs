@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::verifier::Verifier;
+use crate::mapping;
 use crate::search::bulk::{Destination, Operation};
 use crate::search::trial::Trial;
-use crate::search::{fetch, mapping, state};
+use crate::search::{fetch, state};
 use crate::sync::Error;
 use crate::sync::indexer::Built;
 use crate::sync::indexer::Write;

@@ -17,7 +17,7 @@ use crate::search::generation::{self, Index};
 use crate::sync::Assignment;
 use crate::sync::indexer::Builder;
 use crate::sync::indexer::Generation;
-use crate::sync::lifecycle::Survey;
+use crate::sync::lifecycle::{Intent, Survey};
 use crate::sync::{Deployment, Error, retry};
 use verifier::Verifier;
 
@@ -127,6 +127,10 @@ async fn of_index(
     let database = assignment.database.as_str();
     let mut drift = Drift {
         index: index.to_owned(),
+        outdated: !survey
+            .decide(deployment, assignment, index, Intent::default())
+            .abandoned
+            .is_empty(),
         ..Drift::default()
     };
     let found = survey.stored[index].indices.iter();

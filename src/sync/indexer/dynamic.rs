@@ -4,8 +4,9 @@ use serde_json::Value as Json;
 use tracing::warn;
 
 use super::generation::Generation;
+use crate::mapping;
 use crate::search::client::{Error, Method, Request};
-use crate::search::mapping::{self, Layout};
+use crate::search::layout::{self, Layout};
 use crate::search::{Cluster, template};
 
 impl Generation {
@@ -24,7 +25,7 @@ impl Generation {
         };
         let declared = self.dynamic.declared.get_or_try_init(declare).await?;
         let layout = Layout::new(
-            &mapping::describe(cluster, &self.index.name).await?,
+            &layout::describe(cluster, &self.index.name).await?,
             declared,
         );
         *self.dynamic.last_seen.lock().unwrap() = Some(layout.clone());

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::item_lists::ItemLists;
 use crate::search::client::Error;
 use crate::search::generation::Index;
-use crate::search::mapping::Layout;
+use crate::search::layout::Layout;
 use crate::search::{Cluster, fetch};
 use crate::transform::FlowOutput;
 

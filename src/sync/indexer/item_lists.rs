@@ -1,15 +1,16 @@
-//! ItemLists the documents that each row may have, before they are written, where their ids do not
+//! Lists the documents that each row may have, before they are written, where their ids do not
 //! tell: for exploded rows, and in an index that holds other people's documents.
 //!
 //! A list costs the engine as much as a small document. So a load declares the first few positions
 //! *common*: any row may have those items, and lists hold only the rest. That number only grows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::document::Values;
 use crate::plan::hash;
 use crate::search::client::Error;
 use crate::search::{Cluster, fetch, generation, state};
@@ -92,6 +93,25 @@ impl ItemLists {
                 .map(|id| take(id).items)
                 .collect(),
         })
+    }
+
+    /// The ids of the documents that these rows may have.
+    pub async fn documents_of(
+        &self,
+        cluster: &Cluster,
+        rows: &Values,
+    ) -> Result<HashSet<String>, Error> {
+        let listed = self.read(cluster, rows.iter().map(String::as_str)).await?;
+        let common = listed.common_suffixes();
+        let each = rows.iter().zip(&listed.own);
+        Ok(each
+            .flat_map(|(id, own)| {
+                common
+                    .iter()
+                    .chain(own)
+                    .map(move |suffix| format!("{id}{suffix}"))
+            })
+            .collect())
     }
 
     /// For the first load of rows with these ids and suffixes: declares as many positions common as

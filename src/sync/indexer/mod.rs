@@ -9,6 +9,7 @@
 //! 2. Nothing is resent from memory after a pause. A retry reads again.
 //! 3. A request that we have given up on may still be on its way. It cannot win; see [`fence`].
 
+pub mod abandoned;
 mod builder;
 mod bulk_limits;
 mod compare;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::generation::Generation;
-use super::item_lists::Items;
 use crate::document::Values;
 use crate::plan::{Plan, key};
 use crate::postgres::Lsn;
@@ -38,25 +37,10 @@ pub async fn among<'a>(
         .flat_map(|id| key::readings(id, plan.key_forms()).unwrap_or_default())
         .collect();
     let (existing, position) = existing_ids(reader, plan, keys).await?;
-    let listed = if generation.keeps_lists() {
-        generation
-            .lists
-            .read(cluster, ids.iter().map(String::as_str))
-            .await?
-    } else {
-        Items::default()
+    let listed = match generation.keeps_lists() {
+        true => generation.lists.documents_of(cluster, &ids).await?,
+        false => HashSet::new(),
     };
-    let common = listed.common_suffixes();
-    let listed: HashSet<String> = ids
-        .iter()
-        .zip(&listed.own)
-        .flat_map(|(id, own)| {
-            common
-                .iter()
-                .chain(own)
-                .map(move |suffix| format!("{id}{suffix}"))
-        })
-        .collect();
     let belongs = |copy: &Copy| {
         existing.contains(row_id(generation, &copy.id))
             && (!generation.explodes() || listed.contains(&copy.id))

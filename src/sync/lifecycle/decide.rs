@@ -399,6 +399,25 @@ impl<'a> Situation<'a> {
             &self.stored.checkpoints,
         );
         let loads = !self.intent.only_follows && !takes_over;
+        if loads && decision.blocked.is_none() {
+            let written = in_place::written_from(
+                self.index,
+                self.database,
+                names.len(),
+                &self.stored.checkpoints,
+            );
+            // Another deployment may write to it too, and has a publication of its own.
+            let is_abandoned = |(name, checkpoint): &(&String, &Checkpoint)| {
+                !names.contains(name)
+                    && self.is_from_here(&checkpoint.origin)
+                    && checkpoint.publication == self.slot.publication
+            };
+            decision.abandoned = written
+                .into_iter()
+                .filter(is_abandoned)
+                .map(|(name, _)| name.clone())
+                .collect();
+        }
         for ((at, output), name) in self.outputs.iter().enumerate().zip(names) {
             let checkpoint = self.stored.checkpoints.get(&name);
             let is_unedited = checkpoint.is_some_and(|checkpoint| {

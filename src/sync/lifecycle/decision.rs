@@ -14,6 +14,8 @@ pub struct Decision {
     pub cutover: Option<CutoverOrder>,
     /// Our generations that nothing needs or searches.
     pub obsolete: Vec<String>,
+    /// What our state knows the outputs by that were written in place, and have left the file.
+    pub abandoned: Vec<String>,
     /// Why the index stays as it is.
     pub blocked: Option<Problem>,
 }
@@ -94,6 +96,7 @@ impl Decision {
     pub fn block(&mut self, problem: Problem) {
         self.placements
             .retain(|placement| !placement.action.is_load());
+        self.abandoned.clear();
         (self.blocked, self.cutover) = (Some(problem), None);
     }
 
@@ -104,6 +107,15 @@ impl Decision {
                 Action::Load(reason) => Some(reason),
                 _ => None,
             })
+    }
+
+    /// Whether it applies an edit to an index that we did not make.
+    pub fn edits_in_place(&self) -> bool {
+        !self.abandoned.is_empty()
+            || self
+                .placements
+                .iter()
+                .any(|placement| placement.action == Action::Load(Reason::ChangedInPlace))
     }
 
     /// Why a finished rebuild waits for `promote`, if one does.

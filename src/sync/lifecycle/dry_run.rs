@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 
-use super::decision::{Action, Decision, Placement, Reason};
+use super::decision::{Action, Decision, Reason};
 use super::hold;
 use super::survey::Survey;
 use crate::plan::Plan;
@@ -41,53 +41,57 @@ impl DryRun<'_> {
         }) {
             return Ok(None);
         }
-        for placement in &decision.placements {
-            if placement.action == Action::Load(Reason::ChangedInPlace)
-                && let Some(output) =
-                    self.survey
-                        .plan_for(self.assignment, &decision.index, placement)
-                && let Some(objection) = self.of_edit(placement, output).await?
-            {
-                return Ok(Some(objection));
-            }
-        }
-        Ok(None)
+        let consequence = match decision.edits_in_place() {
+            false => None,
+            true if self.holds_every_rebuild => Some("cannot be held beside it".to_owned()),
+            true => self.loss(decision).await?.map(|(next, live)| {
+                format!("would leave the documents of {next} of its {live} rows")
+            }),
+        };
+        let index = &decision.index;
+        Ok(consequence.map(|consequence| {
+            let message = format!("{index:?} is written in place, since pg2search did not make it, and this edit {consequence}");
+            let places = self.assignment.outlines_of(index).map(|outline| &self.assignment.entries[outline.entry].place);
+            let fix = format!("if the edit is right, run `pg2search promote --index {index}`; if not, put the schema file back");
+            places.take(1).fold(Problem::error(message).fix(fix), Problem::at)
+        }))
     }
 
-    async fn of_edit(
-        &self,
-        placement: &Placement,
-        (plan, at): (&Arc<Plan>, usize),
-    ) -> Result<Option<Problem>, Error> {
-        let DryRun {
-            deployment,
-            control,
-            cluster,
-            ..
-        } = self;
-        let output = &plan.outputs()[at].output;
-        let consequence = if self.holds_every_rebuild {
-            "cannot be held beside it".to_owned()
-        } else {
-            let items = generation::items_index(&placement.name);
-            cluster.refresh(&items).await?;
-            let live = cluster.count(&items).await?;
-            let next =
-                rows_with_documents(deployment, control, (plan, at), hold::enough_of(live)).await?;
-            if next >= hold::enough_of(live) {
-                return Ok(None);
+    /// The rows that would have documents and those that do, if too few would.
+    async fn loss(&self, decision: &Decision) -> Result<Option<(u64, u64)>, Error> {
+        let mut staying = 0;
+        for placement in &decision.placements {
+            let live = self.rows_of(&placement.name).await?;
+            let (enough, planned) = (
+                hold::enough_of(live),
+                self.survey
+                    .plan_for(self.assignment, &decision.index, placement),
+            );
+            if let Some(output) =
+                planned.filter(|_| placement.action == Action::Load(Reason::ChangedInPlace))
+            {
+                let next =
+                    rows_with_documents(self.deployment, self.control, output, enough).await?;
+                if next < enough {
+                    return Ok(Some((next, live)));
+                }
             }
-            format!("would leave the documents of {next} of its {live} rows")
-        };
-        let message = format!(
-            "{:?} is written in place, since pg2search did not make it, and this edit {consequence}",
-            output.index
-        );
-        let fix = format!(
-            "if the edit is right, run `pg2search promote --index {}`; if not, put the schema file back",
-            output.index
-        );
-        Ok(Some(Problem::error(message).at(&output.place).fix(fix)))
+            staying += live;
+        }
+        let mut live = staying;
+        for name in &decision.abandoned {
+            live += self.rows_of(name).await?;
+        }
+        Ok((staying < hold::enough_of(live)).then_some((staying, live)))
+    }
+
+    /// How many rows an output has documents for.
+    async fn rows_of(&self, output: &str) -> Result<u64, Error> {
+        let items = generation::items_index(output);
+        match self.cluster.refresh(&items).await {
+            Err(error) if error.is_missing_target() => Ok(0),
+            refreshed => Ok(refreshed.and(self.cluster.count(&items).await)?),
+        }
     }
 }
 

@@ -35,6 +35,8 @@ pub fn checkpoint(
     (checkpoint.hold, checkpoint.takes_over, checkpoint.trouble) =
         (placement.hold, placement.takes_over, None);
     if placement.is_in_place() {
+        // The entry that has left may have been the last to write an id that this one has too.
+        checkpoint.needs_reconcile |= !decision.abandoned.is_empty();
         let outline = assignment
             .outlines_of(&decision.index)
             .nth(placement.output?)?;

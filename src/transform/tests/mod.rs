@@ -12,9 +12,9 @@ use serde_json::{Map, Value as Json, json};
 
 use super::*;
 use crate::json::Value;
+use crate::mapping::{Dialect, Engine, index_body};
 use crate::problem::{Place, Problem, any_error};
 use crate::schema::Entry;
-use crate::search::{Dialect, Engine, mapping::index_body};
 
 pub const DIALECT: Dialect = Dialect {
     engine: Engine::OpenSearch,

@@ -90,15 +90,6 @@ fn change_entries(world: &mut World, suffix: &'static str) {
         world.order = world.rng.random();
         world.deploy();
         world.write(5);
-        if is_removed && suffix == HAND_MADE {
-            // In an index that is not pg2search's own, documents without an entry stay until then.
-            world.settle();
-            let index = world.case.named(suffix);
-            world
-                .case
-                .run(&["verify", "--repair", "--index", &index])
-                .succeeds();
-        }
         world.check();
     }
 }

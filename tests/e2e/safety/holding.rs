@@ -180,7 +180,42 @@ fn a_slip_in_the_file_does_not_empty_a_hand_made_index_either() {
 }
 
 #[test]
-fn nor_does_a_standby_that_still_has_the_slip() {
+fn an_entry_that_leaves_a_hand_made_index_takes_only_its_own_documents_and_most_only_after_promote()
+{
+    let case = library::case("left_in_place", 120);
+    case.sql("CREATE TABLE note (id int PRIMARY KEY); INSERT INTO note VALUES (-1); CREATE TABLE memo (id int PRIMARY KEY); INSERT INTO memo VALUES (-2)");
+    case.engine
+        .put(&format!("/{}/_doc/theirs", case.name), json!({}));
+    let [books, notes, memos] = [
+        library::titles(),
+        json!({"table": "note"}),
+        json!({"table": "memo"}),
+    ]
+    .map(|nodes| json!({"nodes": nodes}));
+    let notes_and_theirs =
+        "SELECT id::text, to_jsonb(note) FROM note UNION ALL SELECT 'theirs', '{}'";
+    let with_books = format!(
+        "SELECT id::text, jsonb_build_object('title', title) FROM book UNION ALL {notes_and_theirs}"
+    );
+    case.entries([books.clone(), memos, notes.clone()]);
+    case.bootstrap();
+    case.entries([books, notes.clone()]);
+    case.run(&["verify"]).exits(1);
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now(&with_books);
+    case.run(&["verify"]).succeeds();
+
+    case.entries([notes]);
+    case.run(&["run", "--once"])
+        .exits(1)
+        .says("1 of its 121 rows");
+    case.expect_now(&with_books);
+    case.run(&["promote", "--index", &case.name]).succeeds();
+    case.expect_now(notes_and_theirs);
+}
+
+#[test]
+fn a_standby_that_still_has_a_slip_does_not_empty_a_hand_made_index() {
     let case = library::case("standby_in_place", 120);
     case.engine.put(&format!("/{}", case.name), json!({}));
     define_few(&case);

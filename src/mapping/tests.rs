@@ -1,7 +1,6 @@
 use serde_json::{Value as Json, json};
 
-use super::index_body;
-use crate::search::{Dialect, Engine};
+use super::{Dialect, Engine, index_body};
 use crate::transform::tests::{DIALECT, compile, fields_like};
 use crate::transform::{Field, Kind};
 

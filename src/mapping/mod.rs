@@ -3,30 +3,27 @@
 //! A default follows the column's type, so no first value decides it, and it is left out wherever
 //! the user has said anything about the field, directly or through `dynamic` or a dynamic template.
 
+pub mod dialect;
 mod dynamic;
-mod fit;
-mod layout;
 mod screen;
+pub mod source;
 #[cfg(test)]
 mod tests;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::dialect::{Dialect, Engine};
-use super::source;
 use crate::schema::Output;
 use crate::transform::user_mapping::{self, Mapping, is_entered, is_off, merge_property};
 use crate::transform::{Field, Kind};
-use dynamic::Templates;
-pub(super) use dynamic::wildcard_matches;
-pub use layout::{Layout, describe, lenient_fields};
-pub use screen::screen;
+pub use dialect::{Dialect, Engine};
+pub use dynamic::{Templates, wildcard_matches};
+pub use screen::{is_wide_integer, screen};
 
 /// The engines' own limits.
-const FIELD_LIMIT: usize = 1000;
-const DEPTH_LIMIT: usize = 20;
+pub const FIELD_LIMIT: usize = 1000;
+pub const DEPTH_LIMIT: usize = 20;
 /// What the names of our dynamic templates begin with.
-const OWN_TEMPLATES: &str = "pg2search_";
+pub const OWN_TEMPLATES: &str = "pg2search_";
 
 /// Whether any uuid or enum is left to its default mapping.
 pub fn has_default_keywords(output: &Output, kind: &Kind) -> bool {
@@ -262,7 +259,7 @@ fn respell_types(mapping: &mut Mapping, dialect: Dialect) {
 }
 
 /// How many fields a mapping has, as the engines count them, and how deep they lie.
-fn extent(mapping: &Mapping) -> (usize, usize) {
+pub fn extent(mapping: &Mapping) -> (usize, usize) {
     let groups = ["properties", "fields"].map(|key| mapping.get(key)?.as_object());
     let inner = groups.into_iter().flatten().flat_map(Map::values);
     let extents = inner.filter_map(Json::as_object).map(extent);

@@ -5,9 +5,9 @@
 
 use serde_json::Value as Json;
 
-use super::layout::{Layout, Node, Object, Rules, exact_number};
-use super::screen::is_wide_integer;
+use super::{Layout, Node, Object, Rules, exact_number};
 use crate::json::{MAX_DEPTH, members, unquote};
+use crate::mapping::is_wide_integer;
 use crate::transform::user_mapping::is_entered;
 use crate::transform::{Kind, Rejection};
 

@@ -1,12 +1,13 @@
 //! The fields that an index has now, and which of them the engine made up from a first value.
 
+mod fit;
+
 use std::collections::HashMap;
 
 use elasticsearch::indices::IndicesGetParts;
 use serde_json::{Value as Json, json};
 
-use super::dynamic::Templates;
-use super::{DEPTH_LIMIT, FIELD_LIMIT, OWN_TEMPLATES, extent};
+use crate::mapping::{DEPTH_LIMIT, FIELD_LIMIT, OWN_TEMPLATES, Templates, extent};
 use crate::search::Cluster;
 use crate::search::client::{Error, Method, Request};
 use crate::transform::Kind;
@@ -17,14 +18,14 @@ const MARK: &str = "pg2search";
 
 #[derive(Clone)]
 pub struct Layout {
-    pub(super) root: Node,
-    pub(super) rules: Rules,
+    root: Node,
+    rules: Rules,
     /// As the engines count them.
     pub fields: usize,
 }
 
 #[derive(Clone)]
-pub(super) struct Rules {
+struct Rules {
     pub field_limit: usize,
     pub depth_limit: usize,
     /// The user's own.
@@ -35,7 +36,7 @@ pub(super) struct Rules {
 }
 
 #[derive(Clone)]
-pub(super) enum Node {
+enum Node {
     Object(Object),
     Text,
     Boolean,
@@ -53,7 +54,7 @@ pub(super) enum Node {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Object {
+struct Object {
     pub children: HashMap<String, Node>,
     pub is_dynamic: bool,
     pub is_declared: bool,
@@ -69,7 +70,7 @@ pub async fn describe(cluster: &Cluster, index: &str) -> Result<Json, Error> {
 }
 
 /// The mapping of a field that first appears with an integer which a double would blur.
-pub(super) fn exact_number(first: &str) -> Json {
+fn exact_number(first: &str) -> Json {
     let meta = json!({MARK: "exact"});
     match first.parse::<i64>() {
         Ok(_) => json!({"type": "long", "coerce": false, "ignore_malformed": true, "meta": meta}),
