@@ -10,10 +10,9 @@ use crate::postgres::facts::Facts;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::state::{self, Job, JobQueue, Work};
-use crate::sync::Assignment;
 use crate::sync::retry::patiently;
 use crate::sync::supervisor::{Config, Goal, Supervisor};
-use crate::sync::{Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// Returns when the work on every selected index is done. After `stop` or a crash, whoever next
 /// holds the slot goes on with it.

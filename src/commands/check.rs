@@ -14,12 +14,10 @@ use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
 use crate::search::state::{Job, JobQueue, Work};
 use crate::search::{Cluster, template};
-use crate::sync::Assignment;
-use crate::sync::lifecycle::Survey;
 use crate::sync::lifecycle::dry_run::DryRun;
-use crate::sync::lifecycle::{Decision, Intent, Placement, rivals};
+use crate::sync::lifecycle::{Decision, Intent, Placement, Survey, rivals};
 use crate::sync::supervisor::election;
-use crate::sync::{Deployment, Error, retry};
+use crate::sync::{Assignment, Deployment, Error, retry};
 use crate::transform::FlowOutput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

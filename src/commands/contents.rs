@@ -7,9 +7,8 @@ use serde_json::json;
 
 use crate::search::client::{Method, Request};
 use crate::search::{Cluster, generation, layout, state};
-use crate::sync::Assignment;
-use crate::sync::Error;
 use crate::sync::lifecycle::Stored;
+use crate::sync::{Assignment, Error};
 
 /// What searches of an index name find, and what they lack.
 #[derive(Debug, Serialize)]

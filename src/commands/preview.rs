@@ -12,8 +12,7 @@ use crate::postgres::planning;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::schema::Entry;
-use crate::sync::indexer::Keys;
-use crate::sync::indexer::{Builder, Built, Remaining};
+use crate::sync::indexer::{Builder, Built, Keys, Remaining};
 use crate::sync::{Deployment, Error};
 
 /// Only vector and point types depend on it.

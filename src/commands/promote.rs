@@ -3,10 +3,8 @@
 use super::SchemaFile;
 use crate::problem::Problem;
 use crate::search::Cluster;
-use crate::sync::Assignment;
-use crate::sync::lifecycle::Intent;
-use crate::sync::lifecycle::Survey;
-use crate::sync::{Deployment, Error};
+use crate::sync::lifecycle::{Intent, Survey};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// Those of the `wanted` indices that are held, by database; all that are if none is named.
 pub async fn held(

@@ -16,10 +16,9 @@ use super::status::{self, IndexStatus};
 use super::{SchemaFile, SchemaLocation};
 use crate::problem::{Problem, any_error};
 use crate::schema::Source;
-use crate::sync::Assignment;
 use crate::sync::monitor::Role;
 use crate::sync::supervisor::{Config, Goal, Reloader, Supervisor};
-use crate::sync::{Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// How long a start waits for servers that are themselves starting.
 const START_PATIENCE: Duration = Duration::from_secs(20);

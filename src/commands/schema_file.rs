@@ -7,8 +7,7 @@ use serde_json::Value;
 use crate::problem::{Problem, any_error};
 use crate::schema::{self, Entry, Source};
 use crate::search::client;
-use crate::sync::Assignment;
-use crate::sync::Error;
+use crate::sync::{Assignment, Error};
 
 #[derive(Clone, Debug)]
 pub enum SchemaLocation {

@@ -10,8 +10,7 @@ use crate::postgres::facts::Facts;
 use crate::postgres::{planning, setup};
 use crate::problem::{Problem, any_error};
 use crate::schema::{Entry, Node, Output};
-use crate::sync::Assignment;
-use crate::sync::{Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// `role` is who pg2search will connect as, if that is not who it connects as now.
 pub async fn setup_script(

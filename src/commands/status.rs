@@ -7,16 +7,14 @@ use super::SchemaFile;
 use super::contents::{self, OddValues, Rejections};
 use super::slots;
 pub use super::slots::SlotStatus;
+use crate::postgres::Lsn;
 use crate::postgres::control::Control;
 use crate::problem::{Problem, Severity};
 use crate::search::Cluster;
-use crate::search::generation::Index;
 use crate::search::state::{self, Checkpoint};
-use crate::sync::Assignment;
-use crate::sync::lifecycle::Survey;
-use crate::sync::lifecycle::{Intent, hold};
+use crate::sync::lifecycle::{Decision, Intent, Stored, Survey, hold};
 use crate::sync::source::HEARTBEAT;
-use crate::sync::{Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// What a daemon has recorded as its trouble counts for this long after its last sign of life.
 const TROUBLE_SECONDS: f64 = 30.0;
@@ -160,31 +158,13 @@ async fn of_index(
         .as_ref()
         .map(Problem::to_string)
         .or(recorded);
-    let is_stale = |live: &Index| {
-        stored
-            .checkpoints
-            .get(&live.name)
-            .is_some_and(|checkpoint| checkpoint.stale)
-    };
-    let held = decision
-        .held()
-        .map(|held| match hold::problem(index, held) {
-            problem if stored.searched(index).any(is_stale) => Problem {
-                severity: Severity::Error,
-                message: format!("{}, and the live index misses changes", problem.message),
-                ..problem
-            },
-            problem => problem,
-        });
+    let held = held(&decision, stored);
     let is_read = survey
         .facts
         .slot
         .as_ref()
         .is_some_and(|slot| slot.reader.is_some());
-    let is_searched = stored
-        .indices
-        .iter()
-        .any(|found| found.is_searched_as(index));
+    let is_searched = stored.searched(index).next().is_some();
     let load = state::load_progress(checkpoints.iter().copied());
     let state = match (is_read, load.is_some()) {
         _ if blocked.is_some() => State::Blocked,
@@ -204,22 +184,7 @@ async fn of_index(
         }
         (true, false) => State::Live,
     };
-    let lag_bytes = checkpoints
-        .iter()
-        .map(|checkpoint| {
-            survey
-                .facts
-                .position
-                .0
-                .saturating_sub(checkpoint.position.0)
-        })
-        .max();
-    // A checkpoint that is kept fresh has the daemon's own measure; any other is at most its age behind.
-    let lag = |checkpoint: &&Checkpoint| match now - checkpoint.saved_at {
-        _ if lag_bytes == Some(0) => 0.0,
-        age if is_read && age < 2.0 * HEARTBEAT.as_secs_f64() => checkpoint.lag_seconds,
-        age => checkpoint.lag_seconds + age.max(0.0),
-    };
+    let (lag_seconds, lag_bytes) = lag(&checkpoints, survey.facts.position, is_read).unzip();
     let contents = contents::contents(cluster, assignment, index, examples).await?;
     let mostly_rejected = (contents.rejected.count > contents.documents.max(FEW_REJECTED)
         && state != State::Loading)
@@ -244,14 +209,41 @@ async fn of_index(
             .or(mostly_rejected)
             .or(load_reason.map(|reason| reason.to_string())),
         documents: contents.documents,
-        lag_seconds: checkpoints
-            .iter()
-            .map(lag)
-            .reduce(f64::max)
-            .map(|seconds| (seconds * 1000.0).round() / 1000.0),
+        lag_seconds,
         lag_bytes,
         load: load.map(|(done, total)| LoadStatus { done, total }),
         rejected: contents.rejected,
         odd_values: contents.odd_values,
     })
+}
+
+/// What to tell of a held rebuild, if there is one.
+fn held(decision: &Decision, stored: &Stored) -> Option<Problem> {
+    let mut problem = hold::problem(&decision.index, decision.held()?);
+    let mut live = stored
+        .searched(&decision.index)
+        .filter_map(|live| stored.checkpoints.get(&live.name));
+    if live.any(|checkpoint| checkpoint.stale) {
+        problem.severity = Severity::Error;
+        problem
+            .message
+            .push_str(", and the live index misses changes");
+    }
+    Some(problem)
+}
+
+/// In seconds and bytes, of the checkpoint that is furthest behind `position`.
+fn lag(checkpoints: &[&Checkpoint], position: Lsn, is_slot_read: bool) -> Option<(f64, u64)> {
+    let bytes = checkpoints
+        .iter()
+        .map(|checkpoint| position.0.saturating_sub(checkpoint.position.0))
+        .max()?;
+    // A checkpoint that is kept fresh has the daemon's own measure; any other is at most its age behind.
+    let seconds = |checkpoint: &&Checkpoint| match state::now() - checkpoint.saved_at {
+        _ if bytes == 0 => 0.0,
+        age if is_slot_read && age < 2.0 * HEARTBEAT.as_secs_f64() => checkpoint.lag_seconds,
+        age => checkpoint.lag_seconds + age.max(0.0),
+    };
+    let seconds = checkpoints.iter().map(seconds).reduce(f64::max)?;
+    Some(((seconds * 1000.0).round() / 1000.0, bytes))
 }

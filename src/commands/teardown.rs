@@ -11,9 +11,8 @@ use crate::postgres::{catalog, setup};
 use crate::problem::Problem;
 use crate::search::state::{self, JobQueue};
 use crate::search::{Cluster, generation};
-use crate::sync::Assignment;
 use crate::sync::lifecycle::Stored;
-use crate::sync::{Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 /// Gives a line for each thing that it did or left.
 pub async fn teardown(

@@ -195,10 +195,10 @@ impl From<io::Error> for Error {
 }
 
 fn is_of_broken_function(error: &DbError) -> bool {
-    // What a function hands to EXECUTE may come from the row.
+    // What a function raises, or hands to EXECUTE, may depend on the row.
     let is_in_own_code = error
         .where_()
-        .is_some_and(|context| !context.contains("EXECUTE"));
+        .is_some_and(|context| !context.contains("EXECUTE") && !context.contains("RAISE"));
     // A row can raise the rest of the class too, as in a cast to `regclass` or `tsquery`.
     let codes = [
         SqlState::UNDEFINED_COLUMN,

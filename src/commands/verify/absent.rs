@@ -8,8 +8,7 @@ use crate::search::bulk::{Destination, Operation};
 use crate::search::trial::Trial;
 use crate::search::{fetch, state};
 use crate::sync::Error;
-use crate::sync::indexer::Built;
-use crate::sync::indexer::Write;
+use crate::sync::indexer::{Built, Write};
 
 fn is_absent(write: &Write) -> bool {
     write.source.is_some() && write.found.is_none()

@@ -14,11 +14,9 @@ use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::generation::{self, Index};
-use crate::sync::Assignment;
-use crate::sync::indexer::Builder;
-use crate::sync::indexer::Generation;
+use crate::sync::indexer::{Builder, Generation};
 use crate::sync::lifecycle::{Intent, Survey};
-use crate::sync::{Deployment, Error, retry};
+use crate::sync::{Assignment, Deployment, Error, retry};
 use verifier::Verifier;
 
 /// How often a comparison starts over because the index was replaced meanwhile.

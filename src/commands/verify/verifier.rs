@@ -24,9 +24,7 @@ use crate::search::fetch::{self, Copy, Scroll};
 use crate::search::state::Checkpoint;
 use crate::search::trial::Trial;
 use crate::search::{Cluster, state};
-use crate::sync::indexer::{Builder, Built, MOST_KEYS, Remaining};
-use crate::sync::indexer::{Generation, Mode};
-use crate::sync::indexer::{Keys, strays};
+use crate::sync::indexer::{Builder, Built, Generation, Keys, MOST_KEYS, Mode, Remaining, strays};
 use crate::sync::source::HEARTBEAT;
 use crate::sync::{Deployment, Error};
 

@@ -225,6 +225,7 @@ fn a_standby_that_still_has_a_slip_does_not_empty_a_hand_made_index() {
     leader.signal("HUP");
     case.expect(TITLES);
     wait_until("it is loaded", || case.status()["state"] == "live");
+    define_few(&case);
     leader.stop();
     standby.wait_for("2 of its 120 rows");
     case.expect_now(TITLES);
