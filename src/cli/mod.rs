@@ -263,7 +263,7 @@ async fn perform(
 /// Removing needs only the databases' names, so other mistakes in the file do not stop it.
 async fn run_teardown(inputs: &mut Inputs) -> IsWell {
     let deployment = &inputs.deployment().await?;
-    let fix = "name the schema file with -c, or the database with --database";
+    let fix = "name the schema file with -c, or run `pg2search teardown --database NAME`";
     let file = inputs.file().await.map_err(|problem| problem.fix(fix))?;
     let mut problems = Vec::new();
     for assignment in file.with_entries()?.assignments() {

@@ -173,7 +173,7 @@ async fn of_index(
         (true, true) => State::Loading,
         (false, true) => State::Stopped,
         _ if !is_searched => State::Missing,
-        _ if decision.load_reason().is_some() => State::Outdated,
+        _ if decision.load_reason().is_some() || decision.edits_in_place() => State::Outdated,
         (false, false) => State::Stopped,
         (true, false)
             if checkpoints

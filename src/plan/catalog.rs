@@ -125,9 +125,9 @@ pub struct Column {
     pub generated: Generated,
     /// The column's collation, if it lets different texts be equal.
     pub loose_collation: Option<String>,
-    /// The name that it had when the entry that is being planned left it out.
+    /// The entry that is being planned left it out before a rename.
     #[serde(skip)]
-    pub left_out_as: Option<String>,
+    pub was_left_out: bool,
     /// Changes whenever the column is altered, even to the type that it had.
     pub revision: String,
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::catalog::{Catalog, Oid, Relation};
 use super::{Node, Plan, relations_named, secrets};
 use crate::problem::Problem;
-use crate::schema::Entry;
+use crate::schema::{self, Entry};
 
 /// What a table's name in an entry stood for, and the names of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,8 +24,16 @@ pub struct Binding {
     pub table: String,
     pub oid: Oid,
     pub columns: BTreeMap<String, i16>,
-    /// The excluded and secret columns, by number, with the names that made them so.
-    pub left_out: Vec<(i16, String)>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A column that was excluded, or looked secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeftOut {
+    pub number: i16,
+    pub name: String,
+    pub is_secret: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -63,10 +71,13 @@ fn text_of(value: &Value) -> String {
     parts.join(" ")
 }
 
-fn excludes(node: &Value, column: &str) -> bool {
-    let items = |key: &str| node[key].as_array().into_iter().flatten();
-    items("exclude").any(|name| name == column)
-        || items("children").any(|child| excludes(child, column))
+/// Whether a node of the table excludes the column.
+fn excludes(node: &schema::Node, table: (&str, &str), column: &str) -> bool {
+    ((&*node.schema, &*node.table) == table && node.exclude.iter().any(|name| name == column))
+        || node
+            .children
+            .iter()
+            .any(|child| excludes(child, table, column))
 }
 
 pub(super) fn bindings(entry: &Entry, catalog: &Catalog) -> Vec<Binding> {
@@ -79,14 +90,13 @@ pub(super) fn bindings(entry: &Entry, catalog: &Catalog) -> Vec<Binding> {
             .iter()
             .filter(|column| mentions(&text, &column.name));
         let left_out = relation.columns.iter().filter_map(|column| {
-            let is_excluded = excludes(&entry.definition["nodes"], &column.name);
-            let name = column
-                .left_out_as
-                .as_ref()
-                .filter(|_| !is_excluded)
-                .unwrap_or(&column.name);
-            (is_excluded || secrets::is_secret(catalog, relation, column))
-                .then(|| (column.number, name.clone()))
+            let is_excluded = excludes(&entry.nodes, (&schema, &table), &column.name);
+            let is_secret = !is_excluded && secrets::is_secret(catalog, relation, column);
+            (is_excluded || is_secret).then(|| LeftOut {
+                number: column.number,
+                name: column.name.clone(),
+                is_secret,
+            })
         });
         Some(Binding {
             left_out: left_out.collect(),
@@ -101,22 +111,23 @@ pub(super) fn bindings(entry: &Entry, catalog: &Catalog) -> Vec<Binding> {
     named.into_iter().filter_map(bind).collect()
 }
 
-/// The catalog with a mark on each column that was left out and has been renamed, if there is any.
-/// A new name must not let it in.
+/// The catalog with a mark on each left-out column that a rename would let in, if there is any. In a
+/// view, the rename may be that of the column behind it.
 pub fn mark_left_out(bindings: &[Binding], catalog: &Catalog) -> Option<Catalog> {
     let mut marked = None;
     for binding in bindings {
-        let columns = catalog
-            .relations
-            .get(&binding.oid)
-            .into_iter()
-            .flat_map(|relation| &relation.columns);
-        for (at, column) in columns.enumerate() {
-            let is_renamed =
-                |(number, name): &&(i16, String)| *number == column.number && *name != column.name;
-            if let Some((_, former)) = binding.left_out.iter().find(is_renamed) {
+        let Some(relation) = catalog.relations.get(&binding.oid) else {
+            continue;
+        };
+        for (at, column) in relation.columns.iter().enumerate() {
+            let is_exposed = |was: &LeftOut| {
+                was.number == column.number
+                    && (was.is_secret || was.name != column.name)
+                    && !secrets::is_secret(catalog, relation, column)
+            };
+            if binding.left_out.iter().any(is_exposed) {
                 let relations = &mut marked.get_or_insert_with(|| catalog.clone()).relations;
-                relations.get_mut(&binding.oid)?.columns[at].left_out_as = Some(former.clone());
+                relations.get_mut(&binding.oid)?.columns[at].was_left_out = true;
             }
         }
     }
@@ -152,7 +163,8 @@ impl Renames {
             Renames(found)
         };
         let is_needed = |former: &str| match resolves {
-            true => excludes(&entry.definition["nodes"], former),
+            true => (bindings.iter())
+                .any(|bound| excludes(&entry.nodes, (&bound.schema, &bound.table), former)),
             false => mentions(&text, former),
         };
         let mut candidates = vec![with(&|former, current| {

@@ -68,7 +68,7 @@ pub fn is_secret(catalog: &Catalog, relation: &Relation, column: &Column) -> boo
     let own = origins
         .take(MOST_VIEWS_DEEP)
         .map(|(_, column)| &column.name);
-    column.left_out_as.is_some()
+    column.was_left_out
         || (own.chain(copied)).any(|name| holds_a_secret(catalog, name, column.type_oid))
 }
 

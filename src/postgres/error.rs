@@ -195,19 +195,22 @@ impl From<io::Error> for Error {
 }
 
 fn is_of_broken_function(error: &DbError) -> bool {
-    // What a function raises, or hands to EXECUTE, may depend on the row.
-    let is_in_own_code = error
-        .where_()
-        .is_some_and(|context| !context.contains("EXECUTE") && !context.contains("RAISE"));
+    let Some(context) = error.where_() else {
+        return false;
+    };
+    // What a function raises, or hands to EXECUTE, may depend on the row. Only the context tells of the latter.
+    let is_dynamic = |line: &str| line.contains("PL/pgSQL") && line.contains(" EXECUTE");
+    if error.routine() == Some("exec_stmt_raise") || context.lines().any(is_dynamic) {
+        return false;
+    }
     // A row can raise the rest of the class too, as in a cast to `regclass` or `tsquery`.
     let codes = [
         SqlState::UNDEFINED_COLUMN,
         SqlState::INSUFFICIENT_PRIVILEGE,
         SqlState::DATATYPE_MISMATCH,
     ];
-    let is_in_statement = matches!(error.position(), Some(ErrorPosition::Internal { .. }))
-        && error.code().code().starts_with("42");
-    is_in_own_code && (is_in_statement || codes.contains(error.code()))
+    let is_in_statement = matches!(error.position(), Some(ErrorPosition::Internal { .. }));
+    codes.contains(error.code()) || (is_in_statement && error.code().code().starts_with("42"))
 }
 
 impl From<tokio_postgres::Error> for Error {

@@ -19,7 +19,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// Do the same work again after a pause, while the rest of the session goes on.
-    Retry(Outlook),
+    Retry(Prognosis),
     /// Halve the batch until the row at fault is alone, and list its document as rejected.
     Reject,
     /// End the session. The next one starts from what the servers then hold.
@@ -32,7 +32,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum Prognosis {
     /// It passes by itself.
     Passing,
     /// Worth waiting for in mid-work, but at a start it probably means wrong settings.
@@ -42,7 +42,7 @@ pub enum Outlook {
 }
 
 pub fn classify(error: &Error) -> Verdict {
-    use Outlook::{Doubtful, Lasting, Passing};
+    use Prognosis::{Doubtful, Lasting, Passing};
     match error {
         // Somebody changed an index or an alias between our looking and our acting.
         Error::Search(error) if error.is_missing_target() => Verdict::Replan { is_routine: true },
@@ -64,7 +64,7 @@ impl Verdict {
     pub fn may_pass(self) -> bool {
         matches!(
             self,
-            Verdict::Retry(Outlook::Passing) | Verdict::Replan { .. }
+            Verdict::Retry(Prognosis::Passing) | Verdict::Replan { .. }
         )
     }
 
@@ -125,8 +125,8 @@ impl Retrier {
         let is_patient = backoff.failing_for() <= ONE_SHOT_PATIENCE;
         let tries_again = match (&self.session, classify(&error)) {
             (None, verdict) => verdict.may_pass() && is_patient,
-            (Some(session), Verdict::Retry(outlook)) => {
-                session.is_daemon || (is_patient && outlook != Outlook::Lasting)
+            (Some(session), Verdict::Retry(prognosis)) => {
+                session.is_daemon || (is_patient && prognosis != Prognosis::Lasting)
             }
             (Some(_), _) => false,
         };
@@ -212,17 +212,17 @@ mod tests {
             Verdict::Replan { is_routine: false },
         );
         for (error, verdict) in [
-            (refused(429, ""), Verdict::Retry(Outlook::Passing)),
+            (refused(429, ""), Verdict::Retry(Prognosis::Passing)),
             (
                 SearchError::Incomplete(String::new()).into(),
-                Verdict::Retry(Outlook::Passing),
+                Verdict::Retry(Prognosis::Passing),
             ),
-            (refused(403, ""), Verdict::Retry(Outlook::Doubtful)),
+            (refused(403, ""), Verdict::Retry(Prognosis::Doubtful)),
             (
                 Error::Program(Problem::error("")),
-                Verdict::Retry(Outlook::Doubtful),
+                Verdict::Retry(Prognosis::Doubtful),
             ),
-            (refused(401, ""), Verdict::Retry(Outlook::Lasting)),
+            (refused(401, ""), Verdict::Retry(Prognosis::Lasting)),
             (Error::Row(lasting()), Verdict::Reject),
             (
                 refused(404, "index_not_found_exception"),

@@ -1,7 +1,8 @@
 //! Turns a batch of root keys into writes: lock the keys, read, build, compare, write.
 //!
 //! This is a boundary. Keys go into [`Indexer::index`] and an [`Outcome`] comes out. It knows nothing
-//! of the stream, checkpoints or cutovers.
+//! of the stream, checkpoints or cutovers. Its owner sees only each [`Writer`]'s aliases and count of
+//! rejected documents, and may retire it.
 //!
 //! Why the last write to an id is always from its last read:
 //!

@@ -61,11 +61,11 @@ impl RejectedList {
 
     pub fn rejected_count(&self) -> usize {
         let known = self.known.lock().unwrap();
-        known.values().filter(|entry| !entry.is_partial).count()
+        known.values().filter(|listing| !listing.is_partial).count()
     }
 
     pub fn is_rejected(&self, id: &str) -> bool {
-        self.entry(id).is_some_and(|entry| !entry.is_partial)
+        self.listing(id).is_some_and(|listing| !listing.is_partial)
     }
 
     /// Whether a document has been listed since this was last asked.
@@ -73,21 +73,21 @@ impl RejectedList {
         self.has_grown.swap(false, Ordering::Relaxed)
     }
 
-    fn entry(&self, id: &str) -> Option<Listing> {
+    fn listing(&self, id: &str) -> Option<Listing> {
         self.known.lock().unwrap().get(&hash(id)).copied()
     }
 
     fn remember(&self, listed: &[Rejected], is_stored: bool) {
         let mut known = self.known.lock().unwrap();
         for listed in listed {
-            let entry = Listing {
+            let listing = Listing {
                 is_partial: listed.is_partial,
                 summary: hash(&listed.summary),
                 reason: is_stored.then(|| hash(&listed.reason)),
             };
             let id = hash(&listed.id);
             if known.len() < MOST_REMEMBERED || known.contains_key(&id) {
-                known.insert(id, entry);
+                known.insert(id, listing);
             }
         }
     }
@@ -109,10 +109,10 @@ impl RejectedList {
         }
     }
 
-    /// The entry that lists this document for the same kind of reason.
+    /// How this document is listed, if that is for the same kind of reason.
     fn repeat_of(&self, listed: &Rejected) -> Option<Listing> {
-        self.entry(&listed.id).filter(|entry| {
-            (entry.is_partial, entry.summary) == (listed.is_partial, hash(&listed.summary))
+        self.listing(&listed.id).filter(|listing| {
+            (listing.is_partial, listing.summary) == (listed.is_partial, hash(&listed.summary))
         })
     }
 
@@ -134,7 +134,7 @@ impl RejectedList {
         self.has_grown.fetch_or(!news.is_empty(), Ordering::Relaxed);
         log(&self.index, &news);
         troubled.retain(|listed| {
-            let stored = self.repeat_of(listed).and_then(|entry| entry.reason);
+            let stored = self.repeat_of(listed).and_then(|listing| listing.reason);
             stored.is_none_or(|reason| have_changed && reason != hash(&listed.reason))
         });
         for listed in troubled.iter().take(MOST_LOGGED) {
@@ -147,7 +147,7 @@ impl RejectedList {
                 .lock()
                 .unwrap()
                 .entry(hash(id))
-                .and_modify(|entry| entry.reason = None);
+                .and_modify(|listing| listing.reason = None);
         }
         state::note_rejected(
             cluster,

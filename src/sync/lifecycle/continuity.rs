@@ -28,7 +28,7 @@ pub enum Continuity {
 impl SlotState<'_> {
     pub fn continuity(&self, checkpoint: Option<&Checkpoint>, index: &Index) -> Continuity {
         let Some(checkpoint) = checkpoint else {
-            return Continuity::Broken("there is no record of how far it was followed");
+            return Continuity::Broken("there is no checkpoint of how far it was followed");
         };
         let (now, slot) = (self.origin, self.resumes_at);
         let breaks = [

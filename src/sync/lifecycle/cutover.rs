@@ -12,11 +12,13 @@ use tracing::{error, info, warn};
 
 use super::decision::{Action, CutoverOrder, Decision, Policy};
 use super::hold::{self, Counts};
+use crate::postgres::Lsn;
 use crate::problem::Problem;
 use crate::search::Cluster;
 use crate::search::generation::{self, Index};
 use crate::search::state::{self, Hold};
 use crate::sync::error::Error;
+use crate::sync::indexer::{abandoned, version};
 use crate::sync::monitor::Gauges;
 use crate::sync::retry::Retrier;
 use crate::sync::source::{Checkpointer, Feed, Target};
@@ -29,6 +31,8 @@ pub struct Cutover {
     pub targets: Vec<(Action, Arc<Target>)>,
     /// The schema file has an index of its own by the name that a held rebuild would get.
     pub is_next_taken: bool,
+    /// How far the WAL was flushed when it was decided.
+    pub decided_at: Lsn,
     pub cluster: Cluster,
     pub retrier: Arc<Retrier>,
     pub gauges: Gauges,
@@ -50,6 +54,7 @@ impl Cutover {
 
     /// Waits for the loads, or for the first scan of `every` generation.
     pub async fn await_scans(&self, feeds: &[Arc<Feed>], every: bool) {
+        let every = every || !self.decision.abandoned.is_empty();
         let targets = self.targets(|action| every || action.is_incoming());
         let is_among = |fed: &Arc<Target>| targets.iter().any(|target| Arc::ptr_eq(target, fed));
         for feed in feeds {
@@ -61,6 +66,7 @@ impl Cutover {
 
     /// Gives the reason if it holds the rebuild instead of swapping it in.
     pub async fn run(&self, checkpointer: &Checkpointer) -> Result<Option<Hold>, Error> {
+        self.remove_abandoned().await?;
         let Some(order) = &self.decision.cutover else {
             return Ok(None);
         };
@@ -97,6 +103,28 @@ impl Cutover {
             .filter(|(action, _)| plays(*action))
             .map(|(_, target)| target)
             .collect()
+    }
+
+    async fn remove_abandoned(&self) -> Result<(), Error> {
+        let Decision {
+            index, abandoned, ..
+        } = &self.decision;
+        let Some((_, target)) = self.targets.first().filter(|_| !abandoned.is_empty()) else {
+            return Ok(());
+        };
+        info!(
+            index,
+            "deleting the documents of an entry that has left the schema file"
+        );
+        let remove = || {
+            abandoned::remove(
+                &self.cluster,
+                &target.generation().index,
+                abandoned,
+                version(self.decided_at),
+            )
+        };
+        self.retrier.persist(remove).await
     }
 
     async fn count(&self, order: &CutoverOrder) -> Result<Counts, Error> {

@@ -59,30 +59,32 @@ impl DryRun<'_> {
 
     /// The rows that would have documents and those that do, if too few would.
     async fn loss(&self, decision: &Decision) -> Result<Option<(u64, u64)>, Error> {
-        let mut staying = 0;
-        for placement in &decision.placements {
-            let live = self.rows_of(&placement.name).await?;
-            let (enough, planned) = (
-                hold::enough_of(live),
-                self.survey
-                    .plan_for(self.assignment, &decision.index, placement),
-            );
-            if let Some(output) =
-                planned.filter(|_| placement.action == Action::Load(Reason::ChangedInPlace))
-            {
-                let next =
-                    rows_with_documents(self.deployment, self.control, output, enough).await?;
-                if next < enough {
-                    return Ok(Some((next, live)));
-                }
-            }
-            staying += live;
-        }
-        let mut live = staying;
+        let (mut live, mut next, mut edited) = (0, 0, Vec::new());
         for name in &decision.abandoned {
             live += self.rows_of(name).await?;
         }
-        Ok((staying < hold::enough_of(live)).then_some((staying, live)))
+        for placement in &decision.placements {
+            let rows = self.rows_of(&placement.name).await?;
+            live += rows;
+            match placement.action {
+                Action::Load(Reason::ChangedInPlace | Reason::FirstInPlace) => edited.extend(
+                    self.survey
+                        .plan_for(self.assignment, &decision.index, placement),
+                ),
+                _ => next += rows,
+            }
+        }
+        let enough = hold::enough_of(live);
+        for output in edited {
+            next += rows_with_documents(
+                self.deployment,
+                self.control,
+                output,
+                enough.saturating_sub(next),
+            )
+            .await?;
+        }
+        Ok((next < enough).then_some((next, live)))
     }
 
     /// How many rows an output has documents for.

@@ -16,7 +16,7 @@ use crate::search::generation::{self, Index, Label};
 use crate::search::state::{self, Checkpoint, Job};
 use crate::search::{Cluster, template};
 use crate::sync::assignment::Assignment;
-use crate::sync::indexer::{BulkLimits, Generation, Writer, abandoned, version};
+use crate::sync::indexer::{BulkLimits, Generation, Writer};
 use crate::sync::source::Target;
 use crate::transform::FlowOutput;
 
@@ -38,7 +38,6 @@ impl Opener<'_> {
         for name in &decision.obsolete {
             state::drop_generation(self.cluster, name).await?;
         }
-        self.remove_abandoned(decision).await?;
         if let Some(why) = decision.load_reason() {
             info!(index = decision.index, "loading, because {why}");
         }
@@ -89,36 +88,6 @@ impl Opener<'_> {
             decision.block(refusal);
         }
         Ok(targets)
-    }
-
-    async fn remove_abandoned(&self, decision: &Decision) -> Result<(), Error> {
-        let Some(index) = decision
-            .placements
-            .first()
-            .and_then(|placement| placement.index.as_ref())
-        else {
-            return Ok(());
-        };
-        let staying: Vec<&str> = decision
-            .placements
-            .iter()
-            .map(|placement| placement.name.as_str())
-            .collect();
-        for name in &decision.abandoned {
-            info!(
-                index = decision.index,
-                "deleting the documents of an entry that has left the schema file"
-            );
-            abandoned::remove(
-                self.cluster,
-                index,
-                name,
-                &staying,
-                version(self.survey.facts.position),
-            )
-            .await?;
-        }
-        Ok(())
     }
 
     /// Also undoes what is left of a hold that is over, or of a cutover that was cut short.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::info;
 
-use super::continuity::Continuity;
 use super::survey::Survey;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
@@ -32,31 +31,32 @@ pub async fn refuse_strangers(
             .indices
             .iter()
             .find(|found| found.name == generation);
-        let label = found.and_then(|found| found.label.as_ref());
+        let labelled = found.and_then(|found| Some(&found.label.as_ref()?.database));
+        let is_partner = |database: &String| {
+            assignment
+                .partners
+                .contains(&(index.to_owned(), database.clone()))
+        };
         !checkpoint.origin.is_same_database(&survey.facts.origin)
-            && label.is_some_and(|label| {
-                !assignment
-                    .partners
-                    .contains(&(index.to_owned(), label.database.clone()))
-            })
+            && !labelled
+                .or(checkpoint.database.as_ref())
+                .is_some_and(is_partner)
     };
     refuse(cluster, survey, is_strangers).await
 }
 
 /// A server that was restored from a backup has the identity of its original. It is the successor
-/// only if that is no longer followed, as it is not if we `last_followed` it ourselves.
+/// only if nobody follows that any more. Of the one that we `last_followed` ourselves, we know this.
 pub async fn refuse_originals(
     cluster: &Cluster,
     survey: &Survey,
     last_followed: Option<&Origin>,
 ) -> Result<(), Error> {
-    let (slot, here) = (survey.slot_state(), &survey.facts.origin);
-    let is_originals = |index: &str, _: &str, checkpoint: &Checkpoint| {
-        let (origin, mut found) = (&checkpoint.origin, survey.stored[index].indices.iter());
+    let here = &survey.facts.origin;
+    let is_originals = |_: &str, _: &str, Checkpoint { origin, .. }: &Checkpoint| {
         origin.is_same_database(here)
             && origin.started != here.started
             && last_followed.is_none_or(|last| last.started != origin.started)
-            && !found.any(|found| slot.continuity(Some(checkpoint), found) == Continuity::Whole)
     };
     refuse(cluster, survey, is_originals).await
 }

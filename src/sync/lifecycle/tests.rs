@@ -142,7 +142,7 @@ impl World {
         self.with(|checkpoint| checkpoint.hold = Some(hold))
     }
 
-    fn without_records(mut self) -> World {
+    fn without_checkpoints(mut self) -> World {
         self.stored.checkpoints.clear();
         self
     }
@@ -200,17 +200,23 @@ impl World {
     }
 }
 
-/// The decision on one line. State in a hand-made index is named by its seed.
+/// State in a hand-made index is told by the seed of its name.
+fn seed_of(name: &str) -> String {
+    let mut seeds = ["0", "1", "a", "b"].into_iter();
+    format!(
+        "#{}",
+        seeds
+            .find(|seed| name_from("books", &format!("{seed} shop")) == name)
+            .unwrap()
+    )
+}
+
+/// The decision on one line.
 fn told(decision: &Decision) -> String {
     let name = |placement: &Placement| match &placement.index {
         None => "new".to_owned(),
         Some(index) if index.label.is_some() => placement.name.clone(),
-        Some(_) => {
-            let seeds = ["0", "1", "a", "b"].into_iter();
-            let mut seeds =
-                seeds.filter(|seed| name_from("books", &format!("{seed} shop")) == placement.name);
-            format!("#{}", seeds.next().unwrap())
-        }
+        Some(_) => seed_of(&placement.name),
     };
     let mut parts = Vec::from_iter(decision.blocked.as_ref().map(|_| "blocked".to_owned()));
     parts.extend(
@@ -240,6 +246,11 @@ fn told(decision: &Decision) -> String {
             .iter()
             .map(|name| format!("delete {name}")),
     );
+    let abandoned = decision
+        .abandoned
+        .iter()
+        .map(|name| format!("remove {}", seed_of(name)));
+    parts.extend(std::collections::BTreeSet::from_iter(abandoned));
     parts.join(", ")
 }
 
@@ -265,7 +276,7 @@ fn our_own_index_is_kept_or_rebuilt_beside_itself() {
         ("the slot has moved on", live(&["a"]).with(|it| it.position = Lsn(49)), &rebuilt("Gap")),
         ("the server was restored", live(&["a"]).with(|it| it.position = Lsn(101)), &rebuilt("Gap")),
         ("a standby was promoted", live(&["a"]).with(|it| it.origin.timeline = "2".into()), "Keep g1"),
-        ("the state is lost", live(&["a"]).without_records(), &rebuilt("Gap")),
+        ("the state is lost", live(&["a"]).without_checkpoints(), &rebuilt("Gap")),
         ("another --name", live(&["a"]).labelled(|it| it.deployment = "x".into()), &rebuilt("OtherName")),
         ("a crash in a load", live(&["a2"]).beside("g2", "a2").loading(), "Load(Interrupted) g2, Retire g1, SwapUnlessShrunk [g1]"),
         ("an edit taken back", live(&["a"]).beside("g2", "a2").loading(), "Keep g1, delete g2"),
@@ -288,7 +299,7 @@ fn another_databases_index_is_left_alone_until_a_take_over() {
         ("a neighbour", theirs("here", "staging"), "blocked"),
         ("one that was dropped and made again", theirs("here", "shop"), "blocked"),
         ("a bootstrap", theirs("there", "shop").asked(Work::Rebuild, false), "blocked"),
-        ("known by its label alone", theirs("there", "shop").labelled(|it| it.origin = Some(origin("there", 1))).without_records(), "blocked"),
+        ("known by its label alone", theirs("there", "shop").labelled(|it| it.origin = Some(origin("there", 1))).without_checkpoints(), "blocked"),
         ("in its first load", file(&["a"]).beside("g1", "a").loading().fed_from("there", "shop"), "blocked"),
         ("a take-over", theirs("there", "shop").asked(Work::TakeOver, false), "Load(Changed) new, Swap [g1]"),
         ("one that is held", theirs("there", "shop").beside("g2", "a").held(Hold::Asked).with(|it| it.takes_over = true), "Hold g2, Hold(Asked) [g1]"),
@@ -314,6 +325,7 @@ fn a_held_rebuild_waits_for_promote() {
         ("the live index is gone", file(&["a2"]).beside("g2", "a2").held(SHRUNK), "Hold g2, Swap []"),
         ("bootstrap --hold", file(&["a"]).live("g1", "a").asked(Work::Rebuild, true), "Load(Asked) new, Retire g1, Hold(Asked) [g1]"),
         ("run --hold", World { holds_every_rebuild: true, ..file(&["a2"]).live("g1", "a") }, "Load(Changed) new, Retire g1, Hold(Asked) [g1]"),
+        ("a gap under run --hold", World { holds_every_rebuild: true, ..file(&["a"]).live("g1", "a").with(|it| it.stale = true) }, "Load(Gap) new, Retire g1, SwapUnlessShrunk [g1]"),
         ("a first load", World { holds_every_rebuild: true, ..file(&["a"]) }, "Load(Missing) new, Swap []"),
         ("an entry has left", file(&["a"]).live("g1", "a").held(SHRUNK).live("g2", "b"), "Keep g1, Retire g2, Hold(Shrunk) [g2]"),
     ]);
@@ -332,8 +344,12 @@ fn a_hand_made_index_is_written_in_place_by_what_each_entry_is() {
         ("a first start", theirs(&["a"]), "Load(FirstInPlace) #a, Swap []"),
         ("entries are swapped", numbered(&["b", "a"]), "Keep #1, Keep #0"),
         ("and one is edited", numbered(&["b2", "a"]), "Load(ChangedInPlace) #1, Keep #0, Swap []"),
-        ("and both are", numbered(&["b2", "a2"]), "Load(FirstInPlace) #b, Load(FirstInPlace) #a, Swap []"),
+        ("and both are", numbered(&["b2", "a2"]), "Load(FirstInPlace) #b, Load(FirstInPlace) #a, Swap [], remove #0, remove #1"),
         ("a new entry comes first", named(&["b", "a2"]), "Load(FirstInPlace) #b, Load(ChangedInPlace) #a, Swap []"),
+        ("an entry leaves", numbered(&["b"]), "Keep #1, remove #0"),
+        ("while its neighbour does not resolve", World { unresolved: Some("b"), ..numbered(&["b"]) }, "blocked, Retire #1"),
+        ("or during work on another index", World { only_follows: true, ..numbered(&["b"]) }, "Keep #1"),
+        ("another deployment writes", named(&["a"]).written("1 shop", "b", |it| it.publication = Some(8)), "Keep #a"),
         ("a view replaces the table", named(&["b"]), "Load(ChangedInPlace) #a, Swap []"),
         ("it does not resolve", World { unresolved: Some("a"), ..named(&["a"]) }, "blocked, Retire #a"),
         ("two outputs of one table", theirs(&["a", "a2"]), "blocked"),

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 const RECENT: Duration = Duration::from_secs(5);
 
 pub struct Throttle {
-    /// The most batches that one job has in flight.
+    /// The most batches that one scan or fan-out has in flight.
     pub concurrency: usize,
     /// Rows a second, for work in the background.
     rate: Option<u32>,
@@ -26,7 +26,7 @@ impl Throttle {
             concurrency,
             rate,
             fresh: Semaphore::new(concurrency),
-            // One more than a single job takes, so that a job that is held up does not stop the rest.
+            // One more than a single scan takes, so that one that is held up does not stop the rest.
             background: Arc::new(Semaphore::new(concurrency + 1)),
             next_turn: Mutex::new(Instant::now()),
             last_change: Mutex::default(),

@@ -7,6 +7,7 @@
 mod config;
 pub mod election;
 mod goal;
+mod indices;
 mod readings;
 mod rescue;
 mod restarts;

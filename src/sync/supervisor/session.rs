@@ -4,12 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::config::{Config, Goal};
 use super::goal::{self, CatchUp, Completion, Completions};
+use super::indices::Indices;
 use super::readings;
 use super::restarts::Reached;
 use super::setup::Ready;
@@ -17,13 +17,9 @@ use super::watch::{DatabaseWatch, EngineWatch};
 use crate::postgres::control::Control;
 use crate::postgres::reader::Reader;
 use crate::postgres::{self, Lsn, Replication, Stream};
-use crate::schema::STATE_INDEX;
-use crate::search::state::{self, Job, JobQueue};
-use crate::search::{Cluster, generation};
+use crate::search::Cluster;
+use crate::search::state::{self, JobQueue};
 use crate::sync::error::Error;
-use crate::sync::indexer::BulkLimits;
-use crate::sync::lifecycle::dry_run::DryRun;
-use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
 use crate::sync::retry::Retrier;
 use crate::sync::source::stream::{self, Tracer};
 use crate::sync::source::{self, Checkpointer, Feed, Progress, Refresher, Scanner, Throttle};
@@ -32,8 +28,8 @@ use crate::sync::source::{self, Checkpointer, Feed, Progress, Refresher, Scanner
 /// they stay within the ten seconds that Docker allows.
 const DRAIN: Duration = Duration::from_secs(6);
 const LAST_CHECKPOINT: Duration = Duration::from_secs(2);
-/// An index that the engine would not create is tried again this often.
-const CREATION_RETRY: Duration = Duration::from_secs(60);
+/// An index that is blocked by a failure is tried again this often.
+const BLOCKED_RETRY: Duration = Duration::from_secs(60);
 const START_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Session {
@@ -47,20 +43,6 @@ pub struct Session {
     completions: Completions,
     /// How far the WAL was flushed at its start.
     began_at: Lsn,
-}
-
-/// The indices of a session, decided on and ready to be written.
-struct Indices {
-    /// With the job that each does, if any.
-    cutovers: Vec<(Cutover, Option<Job>)>,
-    queue: JobQueue,
-    /// The tokens of the jobs that need no new session.
-    taken: Vec<String>,
-    /// Some index waits for a lock, and is left out.
-    has_locked: bool,
-    /// The engine would not create some generation.
-    has_refused: bool,
-    alias_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Session {
@@ -183,9 +165,9 @@ impl Session {
         self.tasks.spawn(engine.run());
         if indices.has_refused {
             self.tasks.spawn(async {
-                tokio::time::sleep(CREATION_RETRY).await;
+                tokio::time::sleep(BLOCKED_RETRY).await;
                 Err(Error::Outdated(
-                    "it is time to try creating an index again".to_owned(),
+                    "it is time to try a blocked index again".to_owned(),
                 ))
             });
         }
@@ -326,110 +308,4 @@ fn scanner(config: &Config, control: Arc<Control>, cluster: Cluster) -> Scanner 
         cluster,
         retrier,
     }
-}
-
-impl Indices {
-    async fn open(
-        config: &Config,
-        survey: &Survey,
-        scanner: &Scanner,
-        queue: JobQueue,
-    ) -> Result<Indices, Error> {
-        let (assignment, settings, cluster) = (
-            &*config.assignment,
-            &config.deployment.settings,
-            &scanner.cluster,
-        );
-        let (mut jobs, ()) =
-            tokio::try_join!(queue.read(cluster), state::fence(cluster, STATE_INDEX))?;
-        jobs.retain(|job| job.outcome.is_none() && config.can_do(job));
-        let names = assignment.indices();
-        let free = names
-            .iter()
-            .filter(|index| !survey.is_locked(assignment, index));
-        let mut decided: Vec<_> = free
-            .map(|index| decide(config, survey, index, &jobs))
-            .collect();
-        let dry_run = DryRun {
-            deployment: &config.deployment,
-            assignment,
-            survey,
-            control: &scanner.control,
-            cluster,
-            holds_every_rebuild: config.holds_every_rebuild,
-        };
-        for (decision, _) in &mut decided {
-            // The file was checked when it was read, but another process may have led since.
-            if let Some(objection) = dry_run.objection(decision, &jobs).await? {
-                decision.block(objection);
-            }
-        }
-        let blocked = |decided: &[(Decision, _)]| {
-            decided
-                .iter()
-                .filter(|(decision, _)| decision.blocked.is_some())
-                .count()
-        };
-        let (was_blocked, has_locked) = (blocked(&decided), decided.len() < names.len());
-
-        let opener = Opener {
-            deployment: &settings.name,
-            assignment,
-            survey,
-            cluster,
-            limits: Arc::new(BulkLimits::new(settings.bulk_size)),
-        };
-        // Creating an index takes the engine a while.
-        let will_load = decided
-            .iter()
-            .any(|(decision, _)| decision.load_reason().is_some());
-        let connecting = scanner.reader.connect_ahead(if will_load {
-            settings.concurrency + 1
-        } else {
-            0
-        });
-        let opening: Vec<_> = decided
-            .iter_mut()
-            .map(|(decision, job)| opener.open(decision, job.as_ref()))
-            .collect();
-        let targets = tokio::join!(try_join_all(opening), connecting).0?;
-
-        let (has_refused, alias_lock) = (blocked(&decided) > was_blocked, Arc::default());
-        let cutovers = decided
-            .into_iter()
-            .zip(targets)
-            .map(|((decision, job), targets)| {
-                let cutover = Cutover {
-                    is_next_taken: names.contains(generation::next_alias(&decision.index).as_str()),
-                    decision,
-                    targets,
-                    cluster: cluster.clone(),
-                    retrier: scanner.retrier.clone(),
-                    gauges: config.gauges(),
-                    alias_lock: Arc::clone(&alias_lock),
-                };
-                (cutover, job)
-            });
-        Ok(Indices {
-            cutovers: cutovers.collect(),
-            queue,
-            taken: jobs.into_iter().map(|job| job.token).collect(),
-            has_locked,
-            has_refused,
-            alias_lock,
-        })
-    }
-}
-
-fn decide(config: &Config, survey: &Survey, index: &str, jobs: &[Job]) -> (Decision, Option<Job>) {
-    let job = jobs.iter().find(|job| job.index == index);
-    let intent = Intent {
-        job,
-        only_follows: job.is_none() && matches!(config.goal, Goal::Jobs(_)),
-        holds_every_rebuild: config.holds_every_rebuild,
-    };
-    (
-        survey.decide(&config.deployment, &config.assignment, index, intent),
-        job.cloned(),
-    )
 }

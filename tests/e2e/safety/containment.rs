@@ -42,7 +42,7 @@ fn a_function_that_a_migration_breaks_costs_no_document() {
     case.sql(
         "CREATE TABLE rate (factor int); INSERT INTO rate VALUES (2);
          CREATE TABLE lot (id int PRIMARY KEY, price int); INSERT INTO lot VALUES (1, 1), (2, 2);
-         CREATE FUNCTION gross(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT $1 * factor FROM public.rate); END';
+         CREATE FUNCTION gross(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT $1 * factor AS \"RAISE or EXECUTE\" FROM public.rate); END';
          CREATE VIEW offer AS SELECT id, gross(price) FROM lot",
     );
     case.nodes(json!({"table": "offer", "primary_key": ["id"]}));

@@ -199,3 +199,34 @@ fn no_rename_lets_in_a_column_that_was_left_out() {
         case.expect_now("SELECT id, jsonb_build_object('id', id, 'kept', kept, 'loud', upper(kept) || ' remarks') FROM member");
     }
 }
+
+#[test]
+fn a_secret_stays_out_of_a_view_when_the_column_behind_it_is_renamed() {
+    let case = Case::new("renamed_beneath");
+    case.sql(
+        "CREATE TABLE member (id int PRIMARY KEY, password text); INSERT INTO member VALUES (1, 'private');
+         CREATE VIEW profile AS SELECT id, password AS p FROM member",
+    );
+    case.nodes(json!({"table": "profile", "primary_key": ["id"]}));
+    case.bootstrap();
+    case.sql(
+        "ALTER TABLE member RENAME password TO digest; INSERT INTO member VALUES (2, 'private')",
+    );
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now("SELECT id, jsonb_build_object('id', id) FROM member");
+}
+
+#[test]
+fn what_a_child_excludes_says_nothing_of_its_parents_column() {
+    let case = Case::new("excluded_elsewhere");
+    case.sql(
+        "CREATE TABLE team (id int PRIMARY KEY, notes text); INSERT INTO team VALUES (1, 'open');
+         CREATE TABLE member (id int PRIMARY KEY, team int REFERENCES team, notes text)",
+    );
+    let members = json!({"table": "member", "exclude": ["notes"], "relationship": {"variant": "object", "type": "one_to_many"}});
+    case.nodes(json!({"table": "team", "children": [members]}));
+    case.bootstrap();
+    case.sql("ALTER TABLE team RENAME notes TO remarks");
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now("SELECT id, to_jsonb(team) || '{\"member\": null}' FROM team");
+}

@@ -29,7 +29,7 @@ pub const OVERDUE: Duration = Duration::from_secs(3);
 pub struct Round {
     pub gathered: Gathered,
     pub xids: Vec<u32>,
-    /// Inside the commit checkpoint of its last transaction.
+    /// Inside the commit record of its last transaction.
     pub position: Lsn,
     pub committed_at: SystemTime,
     pub pin: Pin,

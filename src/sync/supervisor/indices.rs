@@ -1,0 +1,162 @@
+//! Has each index of a session decided on, and its generations opened.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::config::{Config, Goal};
+use crate::problem::Problem;
+use crate::schema::STATE_INDEX;
+use crate::search::generation;
+use crate::search::state::{self, Job, JobQueue};
+use crate::sync::error::Error;
+use crate::sync::indexer::BulkLimits;
+use crate::sync::lifecycle::dry_run::DryRun;
+use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
+use crate::sync::retry;
+use crate::sync::source::Scanner;
+
+/// The indices of a session, decided on and ready to be written.
+pub struct Indices {
+    /// With the job that each does, if any.
+    pub cutovers: Vec<(Cutover, Option<Job>)>,
+    pub queue: JobQueue,
+    /// The tokens of the jobs that need no new session.
+    pub taken: Vec<String>,
+    /// Some index waits for a lock, and is left out.
+    pub has_locked: bool,
+    /// Some generation could not be created, or some edit not be tried.
+    pub has_refused: bool,
+    pub alias_lock: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Indices {
+    pub async fn open(
+        config: &Config,
+        survey: &Survey,
+        scanner: &Scanner,
+        queue: JobQueue,
+    ) -> Result<Indices, Error> {
+        let (assignment, settings, cluster) = (
+            &*config.assignment,
+            &config.deployment.settings,
+            &scanner.cluster,
+        );
+        let (mut jobs, ()) =
+            tokio::try_join!(queue.read(cluster), state::fence(cluster, STATE_INDEX))?;
+        jobs.retain(|job| job.outcome.is_none() && config.can_do(job));
+        let names = assignment.indices();
+        let free = names
+            .iter()
+            .filter(|index| !survey.is_locked(assignment, index));
+        let mut decided: Vec<_> = free
+            .map(|index| decide(config, survey, index, &jobs))
+            .collect();
+        let has_failed = try_edits(config, survey, scanner, &mut decided, &jobs).await?;
+        let blocked = |decided: &[(Decision, _)]| {
+            decided
+                .iter()
+                .filter(|(decision, _)| decision.blocked.is_some())
+                .count()
+        };
+        let (was_blocked, has_locked) = (blocked(&decided), decided.len() < names.len());
+
+        let opener = Opener {
+            deployment: &settings.name,
+            assignment,
+            survey,
+            cluster,
+            limits: Arc::new(BulkLimits::new(settings.bulk_size)),
+        };
+        // Creating an index takes the engine a while.
+        let will_load = decided
+            .iter()
+            .any(|(decision, _)| decision.load_reason().is_some());
+        let connecting = scanner.reader.connect_ahead(if will_load {
+            settings.concurrency + 1
+        } else {
+            0
+        });
+        let opening: Vec<_> = decided
+            .iter_mut()
+            .map(|(decision, job)| opener.open(decision, job.as_ref()))
+            .collect();
+        let targets = tokio::join!(try_join_all(opening), connecting).0?;
+
+        let (has_refused, alias_lock) = (
+            has_failed || blocked(&decided) > was_blocked,
+            Arc::default(),
+        );
+        let cutovers = decided
+            .into_iter()
+            .zip(targets)
+            .map(|((decision, job), targets)| {
+                let cutover = Cutover {
+                    is_next_taken: names.contains(generation::next_alias(&decision.index).as_str()),
+                    decision,
+                    targets,
+                    decided_at: survey.facts.position,
+                    cluster: cluster.clone(),
+                    retrier: scanner.retrier.clone(),
+                    gauges: config.gauges(),
+                    alias_lock: Arc::clone(&alias_lock),
+                };
+                (cutover, job)
+            });
+        Ok(Indices {
+            cutovers: cutovers.collect(),
+            queue,
+            taken: jobs.into_iter().map(|job| job.token).collect(),
+            has_locked,
+            has_refused,
+            alias_lock,
+        })
+    }
+}
+
+fn decide(config: &Config, survey: &Survey, index: &str, jobs: &[Job]) -> (Decision, Option<Job>) {
+    let job = jobs.iter().find(|job| job.index == index);
+    let intent = Intent {
+        job,
+        only_follows: job.is_none() && matches!(config.goal, Goal::Jobs(_)),
+        holds_every_rebuild: config.holds_every_rebuild,
+    };
+    (
+        survey.decide(&config.deployment, &config.assignment, index, intent),
+        job.cloned(),
+    )
+}
+
+/// Blocks the edits in place that must wait for `promote`. Tells whether any could not be tried.
+async fn try_edits(
+    config: &Config,
+    survey: &Survey,
+    scanner: &Scanner,
+    decided: &mut [(Decision, Option<Job>)],
+    jobs: &[Job],
+) -> Result<bool, Error> {
+    let (assignment, cluster) = (&config.assignment, &scanner.cluster);
+    let dry_run = DryRun {
+        deployment: &config.deployment,
+        assignment,
+        survey,
+        control: &scanner.control,
+        cluster,
+        holds_every_rebuild: config.holds_every_rebuild,
+    };
+    let mut has_failed = false;
+    for (decision, _) in decided {
+        // The file was checked when it was read, but another process may have led since.
+        match dry_run.objection(decision, jobs).await {
+            Ok(objection) => objection
+                .into_iter()
+                .for_each(|objection| decision.block(objection)),
+            Err(error) if retry::classify(&error).may_pass() => return Err(error),
+            Err(error) => {
+                has_failed = true;
+                decision.block(Problem::error(error.to_string()));
+            }
+        }
+    }
+    Ok(has_failed)
+}
