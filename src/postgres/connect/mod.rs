@@ -6,6 +6,7 @@
 mod connection;
 mod login;
 mod passfile;
+mod pooler;
 mod socket;
 mod trust;
 pub(super) mod wire;
@@ -185,6 +186,10 @@ impl Dialer {
         purpose: Purpose,
     ) -> Result<Established, Error> {
         let (mut wire, backend) = log_in(&peer, login).await?;
+        if purpose != Purpose::Replication && pooler::is_present(&mut wire, backend.pid).await? {
+            let (mut other, _) = log_in(&peer, login).await?;
+            pooler::require_sessions([&mut wire, &mut other]).await?;
+        }
         let mut setup = SESSION.to_owned();
         for (_, name) in NEWER_TIMEOUTS
             .iter()

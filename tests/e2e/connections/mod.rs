@@ -1,6 +1,7 @@
 //! Reaching PostgreSQL and the search engine in every supported way.
 
 mod front;
+mod pooler;
 mod postgres;
 mod replication;
 mod search;

@@ -38,7 +38,8 @@ pub use private_postgres::PrivatePostgres;
 pub use private_search::PrivateSearch;
 pub use process::{Daemon, Output};
 pub use servers::{
-    ClosedPort, free_port, output_of, script_function, shared_pg_url, shared_search_url,
+    ClosedPort, ServerFolder, free_port, output_of, script_function, shared_pg_url,
+    shared_search_url,
 };
 pub use tcp_proxy::TcpProxy;
 pub use wait::{Background, eventually, wait_until};
