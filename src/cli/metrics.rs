@@ -60,6 +60,11 @@ const BY_INDEX: &[Metric<IndexReadings>] = &[
         r.deleted as f64
     }),
     (
+        "documents_unchanged_total",
+        "Writes and deletes left out, because the index was right already.",
+        |r| r.unchanged as f64,
+    ),
+    (
         "rejected_documents",
         "Documents that are listed as rejected.",
         |r| r.rejected as f64,

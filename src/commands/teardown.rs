@@ -190,5 +190,6 @@ async fn tidy_engine(
         }
     }
     state::unfence(&cluster, queue).await?;
+    state::discard_heartbeat(&cluster, queue).await?;
     Ok(queue.discard(&cluster).await?)
 }

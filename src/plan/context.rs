@@ -19,6 +19,7 @@ pub struct Context<'a> {
     /// Whether a question of this entry's is still unanswered.
     pub is_waiting: bool,
     pub hops: Vec<Hop>,
+    pub reads_unindexed: bool,
     pub watches: Vec<Watch>,
     /// The relations that statements name.
     pub read: BTreeSet<Oid>,
@@ -33,6 +34,7 @@ impl<'a> Context<'a> {
             problems: Vec::new(),
             is_waiting: false,
             hops: Vec::new(),
+            reads_unindexed: false,
             watches: Vec::new(),
             read: BTreeSet::new(),
             layout: Layout::default(),

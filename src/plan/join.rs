@@ -168,15 +168,15 @@ fn through<'a>(
     })
 }
 
-/// Says so when finding rows of `relation` by `columns` means scanning it.
+/// Tells, and reports, whether finding rows of `relation` by `columns` means scanning it.
 pub fn advise_index(
     context: &mut Context,
     relation: &Relation,
     columns: &[KeyColumn],
     place: &Place,
-) {
+) -> bool {
     if relation.kind == RelationKind::View || is_indexed(context.catalog, relation, columns) {
-        return;
+        return false;
     }
     let names: Vec<_> = columns
         .iter()
@@ -213,6 +213,7 @@ pub fn advise_index(
     {
         context.report(problem.at(place).fix(fix));
     }
+    true
 }
 
 fn is_indexed(catalog: &Catalog, relation: &Relation, columns: &[KeyColumn]) -> bool {

@@ -49,6 +49,8 @@ pub struct Plan {
     /// The steps up the joins. Level 0 is the root's keys, and hop `n` leads up from level `n + 1`.
     pub hops: Vec<Hop>,
     pub watches: Vec<Watch>,
+    /// Reading any document scans a table, for want of an index.
+    pub reads_unindexed: bool,
     /// Every relation that documents depend on, with partitions and what views read.
     pub relations: BTreeSet<Oid>,
     /// The relations to lock before a snapshot is taken.
@@ -114,6 +116,8 @@ pub struct Hop {
     pub lookup: Lookup,
     /// Always lower than the hop's own level.
     pub to: usize,
+    /// The lookup scans its table.
+    pub is_unindexed: bool,
 }
 
 /// What a change to one table makes dirty.
@@ -199,6 +203,7 @@ impl Plan {
             filtered_scan: root.filtered_scan,
             keyless: root.keyless,
             hops: std::mem::take(&mut context.hops),
+            reads_unindexed: context.reads_unindexed,
             relations: members
                 .chain(context.watches.iter().map(|watch| watch.table))
                 .collect(),

@@ -38,7 +38,8 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     let Some(key) = root_key(context, node, relation) else {
         return check_alone(context, node, relation);
     };
-    join::advise_index(context, relation, &key, &node.place.key("primary_key"));
+    context.reads_unindexed |=
+        join::advise_index(context, relation, &key, &node.place.key("primary_key"));
     let table = relation.sql();
     let rows = Matching::new(&table, &key, &key).filtered(node.filter.as_deref());
     let mut selection = Selection::of(&rows);

@@ -71,7 +71,7 @@ fn below<'a>(
     columns: &[KeyColumn],
     place: &Place,
 ) -> Traced<'a> {
-    join::advise_index(context, relation, columns, place);
+    context.reads_unindexed |= join::advise_index(context, relation, columns, place);
     // Where the join already gives the values that the parent is traced by, no query is needed.
     let partner = |wanted: &KeyColumn| {
         let at = parent_columns.iter().position(|column| column == wanted)?;
@@ -92,12 +92,13 @@ fn below<'a>(
             level: parent.level,
         };
     }
-    join::advise_index(context, parent.relation, parent_columns, place);
+    let is_unindexed = join::advise_index(context, parent.relation, parent_columns, place);
     let lookup =
         Matching::new(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
     context.hops.push(Hop {
         lookup,
         to: parent.level,
+        is_unindexed,
     });
     Traced {
         relation,

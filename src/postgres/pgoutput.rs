@@ -61,14 +61,19 @@ pub struct Old<'a> {
 
 pub type Tuple<'a> = Vec<Cell<'a>>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cell<'a> {
     Null,
     /// A TOASTed value that the update left alone.
     Unchanged,
     /// In the database's encoding.
     Text(&'a [u8]),
+    /// Too large to keep, so nothing is known of it.
+    Omitted,
 }
+
+/// Our own kind of cell, which the server never sends.
+pub(super) const OMITTED: u8 = b'-';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a message in the replication stream {0}")]
@@ -202,6 +207,7 @@ impl<'a> Cursor<'a> {
             tuple.push(match self.byte()? {
                 b'n' => Cell::Null,
                 b'u' => Cell::Unchanged,
+                OMITTED => Cell::Omitted,
                 b't' => {
                     let length = self.u32()? as usize;
                     Cell::Text(self.text(length)?)

@@ -109,6 +109,21 @@ impl Cluster {
         self.json(request.read_only()).await.map(drop)
     }
 
+    /// The descriptions of the bulks that the engine is working on, which name their aliases or
+    /// indices. `None` if it does not tell them all.
+    pub async fn running_bulks(&self) -> Option<Vec<String>> {
+        let request = Request::new(Method::Get, &["_tasks"])
+            .query("actions", "indices:data/write/bulk*")
+            .query("detailed", "true")
+            .query("group_by", "none")
+            .query("timeout", "2s");
+        let answer = self.json(request).await.ok()?;
+        let tasks = answer["tasks"].as_array()?.iter();
+        let descriptions = tasks.map(|task| Some(task["description"].as_str()?.to_owned()));
+        let is_whole = answer["node_failures"].is_null() && answer["task_failures"].is_null();
+        descriptions.collect::<Option<_>>().filter(|_| is_whole)
+    }
+
     pub async fn count(&self, index: &str) -> Result<u64, Error> {
         let answer = self
             .if_found(Request::to(Method::Get, CountParts::Index(&[index]).url()))

@@ -26,8 +26,8 @@ const MARK: &str = "p2s";
 const DATA_STREAM_TYPES: [&str; 4] = ["logs-", "metrics-", "synthetics-", "traces-"];
 const HIDDEN: &str = "index.hidden";
 const REFRESH: &str = "index.refresh_interval";
-/// How long a delete outranks an older write that is held up inside the engine.
-const TOMBSTONE_LIFE: &str = "5m";
+/// How long a write may be held up inside the engine. A delete outranks it for so long.
+pub const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
 /// For requests that change the cluster's state.
 pub(super) const SLOW: Duration = Duration::from_secs(120);
 const IDENTITY_SETTINGS: &str = "index.uuid,index.history.uuid";
@@ -215,17 +215,21 @@ pub async fn identities(
     cluster: &Cluster,
     names: &[&str],
 ) -> Result<BTreeMap<String, String>, Error> {
-    let request = |some: &str| {
-        Request::to(
-            Method::Get,
-            IndicesGetSettingsParts::IndexName(&[some], &[IDENTITY_SETTINGS]).url(),
-        )
-        .query("flat_settings", "true")
-    };
+    let request = |some: &str| ask_settings(some, IDENTITY_SETTINGS);
     of_each(cluster, names, request, |about| {
         identity(&about["settings"])
     })
     .await
+}
+
+pub async fn has_refresh_interval(cluster: &Cluster, index: &str) -> Result<bool, Error> {
+    let answer = cluster.json(ask_settings(index, REFRESH)).await?;
+    Ok(!answer[index]["settings"][REFRESH].is_null())
+}
+
+fn ask_settings(indices: &str, settings: &str) -> Request {
+    let path = IndicesGetSettingsParts::IndexName(&[indices], &[settings]).url();
+    Request::to(Method::Get, path).query("flat_settings", "true")
 }
 
 async fn of_each<T>(
@@ -272,7 +276,7 @@ pub async fn create(
 ) -> Result<Index, Error> {
     label.refresh_interval = std::mem::replace(&mut body["settings"][REFRESH], json!("-1"));
     if body["settings"]["index.gc_deletes"].is_null() {
-        body["settings"]["index.gc_deletes"] = json!(TOMBSTONE_LIFE);
+        body["settings"]["index.gc_deletes"] = json!(format!("{}m", LONGEST_DELAY.as_secs() / 60));
     }
     let hidden = std::mem::replace(&mut body["settings"][HIDDEN], json!(true));
     (label.format, label.is_visible) = (FORMAT, hidden != true && hidden != "true");

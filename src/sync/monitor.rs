@@ -46,6 +46,7 @@ pub enum Role {
 pub struct IndexReadings {
     pub written: u64,
     pub deleted: u64,
+    pub unchanged: u64,
     pub rejected: u64,
     /// What keeps it from being brought up to date.
     pub trouble: Option<String>,

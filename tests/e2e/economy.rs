@@ -1,6 +1,6 @@
 //! Work that is saved, counted in writes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -52,4 +52,233 @@ fn the_first_change_of_a_session_is_written_in_few_requests() {
 fn many_changes_to_one_document_cost_one_write() {
     let sql = "DO $$ BEGIN FOR n IN 1..1000 LOOP UPDATE jar SET filling = n WHERE id = 1; END LOOP; END $$";
     assert_eq!(writes_for(&shelves("hot"), sql), 1);
+}
+
+const OFFERS: &str = "
+    SELECT id, jsonb_build_object('title', title, 'in_stock', stock > 0,
+        'seller', (SELECT jsonb_build_object('name', name) FROM seller WHERE id = seller_id),
+        'note', (SELECT jsonb_agg(text ORDER BY id) FROM note WHERE offer_id = offer.id AND is_public))
+    FROM offer WHERE title <> 'draft'";
+
+/// 200 offers of two sellers, and 50 drafts, with default replica identities on both.
+fn market(label: &str) -> (Case, HttpProxy) {
+    let case = Case::new(label);
+    case.sql(
+        "CREATE TABLE seller (id int PRIMARY KEY, name text, last_seen timestamptz, dump text);
+         CREATE TABLE offer (id int PRIMARY KEY, seller_id int REFERENCES seller, title text, stock int, views int);
+         CREATE TABLE note (id serial PRIMARY KEY, offer_id int REFERENCES offer, text text, is_public bool);
+         CREATE INDEX ON offer (seller_id); CREATE INDEX ON note (offer_id);
+         INSERT INTO seller VALUES (0, 'Ada'), (1, 'Bo');
+         INSERT INTO offer SELECT i, i % 2, CASE WHEN i > 200 THEN 'draft' ELSE 'offer ' || i END, 9, 0
+         FROM generate_series(1, 250) i",
+    );
+    case.nodes(json!({"table": "offer", "where": "title <> 'draft'",
+        "columns": ["title", {"name": "in_stock", "sql": "stock > 0"}], "children": [
+        {"table": "seller", "columns": ["name"], "relationship": {"type": "one_to_one", "variant": "object"}},
+        {"table": "note", "columns": ["text"], "where": "is_public",
+         "relationship": {"type": "one_to_many", "variant": "scalar"}}]}));
+    case.bootstrap();
+    let proxy = case.proxy_engine();
+    (case, proxy)
+}
+
+/// The documents that the daemon writes or deletes for `sql`, and its requests to fetch any.
+#[track_caller]
+fn cost(case: &Case, proxy: &HttpProxy, sql: &str) -> (usize, usize) {
+    proxy.take_requests();
+    case.sql(sql);
+    case.wait_until_confirmed();
+    case.expect_now(OFFERS);
+    let requests = proxy.take_requests();
+    let items = requests.iter().flat_map(Request::items);
+    (
+        items.filter(|item| item.operation != "update").count(),
+        requests.iter().filter(|request| request.is_fetch()).count(),
+    )
+}
+
+#[test]
+fn changes_that_leave_a_document_as_it_is_write_nothing() {
+    let (case, proxy) = market("unchanged");
+    let _daemon = case.daemon();
+    let idle =
+        "UPDATE seller SET last_seen = now(); UPDATE offer SET views = views + 1, title = title";
+    assert_eq!(cost(&case, &proxy, idle).0, 0);
+    case.sql("VACUUM ANALYZE");
+    assert_eq!(cost(&case, &proxy, idle), (0, 0), "these rows are known");
+    let hidden = "UPDATE offer SET stock = 8; INSERT INTO note (offer_id, text, is_public) SELECT id, 'x', false FROM offer";
+    assert_eq!(cost(&case, &proxy, hidden).0, 0);
+    let some = "UPDATE offer SET stock = CASE WHEN id % 10 = 0 THEN 0 ELSE 7 END";
+    assert_eq!(cost(&case, &proxy, some).0, 20);
+    let renamed = "UPDATE seller SET name = 'Cy' WHERE id = 1";
+    assert_eq!(
+        cost(&case, &proxy, renamed),
+        (100, 2),
+        "a sample is enough, and one of the drafts"
+    );
+}
+
+#[test]
+fn what_is_remembered_of_a_row_never_hides_a_change() {
+    let (case, proxy) = market("remembered");
+    let _daemon = case.daemon();
+    for sql in [
+        "UPDATE offer SET views = 1 WHERE id = 1; DELETE FROM offer WHERE id = 1",
+        "INSERT INTO offer VALUES (1, 1, 'offer 1', 9, 1)",
+        "UPDATE offer SET id = 1000 WHERE id = 1",
+        "UPDATE offer SET id = 1 WHERE id = 1000",
+        "ALTER TABLE offer REPLICA IDENTITY FULL; UPDATE offer SET title = 'other' WHERE id = 1;
+         ALTER TABLE offer REPLICA IDENTITY DEFAULT",
+        "UPDATE offer SET title = 'offer 1' WHERE id = 1",
+    ] {
+        assert!(cost(&case, &proxy, sql).0 > 0, "{sql}");
+    }
+}
+
+#[test]
+fn huge_values_in_the_stream_are_changes_only_where_they_are_used() {
+    let (case, proxy) = market("huge values");
+    case.sql("DELETE FROM offer WHERE id > 2; UPDATE offer SET title = 'draft' WHERE id = 2");
+    let daemon = case.daemon();
+    case.wait_until_confirmed();
+    let unused = "UPDATE seller SET dump = repeat('x', 100 << 20), name = 'Cy' WHERE id = 1";
+    assert_eq!(cost(&case, &proxy, unused).0, 1);
+    #[cfg(target_os = "linux")]
+    {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .unwrap();
+        let kilobytes: usize = peak.trim_end_matches("kB").trim().parse().unwrap();
+        assert!(kilobytes < 100 << 10, "{peak}");
+    }
+    for word in ["a", "b"] {
+        let used = format!("UPDATE seller SET name = rpad('{word}', 3 << 20) WHERE id = 1");
+        assert_eq!(cost(&case, &proxy, &used).0, 1);
+    }
+    daemon.stop();
+}
+
+#[test]
+fn a_row_that_changes_back_outranks_its_write_in_doubt() {
+    let (case, proxy) = market("in doubt");
+    let _daemon = case.daemon();
+    let (rule, stalled) = proxy.stall_bulks();
+    case.sql(
+        "UPDATE offer SET title = 'late' WHERE id IN (1, 250); DELETE FROM offer WHERE id = 2",
+    );
+    rule.wait_for_hits(1);
+    case.sql(
+        "UPDATE offer SET title = 'offer 1' WHERE id = 1; UPDATE offer SET title = 'draft' WHERE id = 250;
+         INSERT INTO offer VALUES (2, 0, 'offer 2', 9, 0)",
+    );
+    drop(rule);
+    case.wait_until_confirmed();
+    assert!(stalled.try_iter().map(|bulk| bulk.forward()).count() > 0);
+    case.expect_now(OFFERS);
+    assert_eq!(
+        cost(&case, &proxy, "UPDATE offer SET stock = 8").0,
+        0,
+        "the doubt is over"
+    );
+}
+
+#[test]
+fn nothing_is_skipped_while_an_earlier_daemons_bulk_may_be_in_the_engine() {
+    let (case, proxy) = market("earlier bulk");
+    let tasks = |index: &str| {
+        let description = format!("requests[1], index[{index}][0]");
+        json!({"tasks": [{"description": description}]})
+    };
+    let answers: [(u16, Value, usize); 4] = [
+        (200, tasks("other"), 0),
+        (200, tasks(&case.generation()), 1),
+        (200, json!({"tasks": [], "node_failures": [{}]}), 1),
+        (403, json!({}), 1),
+    ];
+    for (status, answer, writes) in answers {
+        let _rule = proxy.intercept(
+            |request| request.path.starts_with("/_tasks"),
+            move |_| Reply::Answer(status, answer.to_string().into()),
+        );
+        let daemon = case.daemon();
+        assert_eq!(
+            cost(&case, &proxy, "UPDATE offer SET views = 1 WHERE id = 1").0,
+            writes
+        );
+        daemon.stop();
+    }
+}
+
+#[test]
+fn many_indices_move_on_in_one_write_which_outlasts_a_crash() {
+    let case = library::case("heartbeat", 3);
+    let names = ["a", "b", "c"].map(|suffix| case.named(suffix));
+    case.entries(
+        names
+            .iter()
+            .map(|index| json!({"index": index, "nodes": library::titles()})),
+    );
+    case.bootstrap();
+    let generations = case.engine.indices(&names.join(","));
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    case.sql("UPDATE book SET title = 'first'");
+    case.wait_until_confirmed();
+    proxy.take_requests();
+    case.sql("UPDATE book SET title = 'second'");
+    case.wait_until_confirmed();
+    let saves = |kind: &'static str| {
+        move |request: &Request| request.path.contains("/_bulk") && request.mentions(kind)
+    };
+    let requests = proxy.take_requests();
+    assert!(requests.iter().any(saves("heartbeat:")) && !requests.iter().any(saves("record:")));
+
+    daemon.kill();
+    case.sql("UPDATE book SET title = 'third'");
+    case.run(&["run", "--once"]).succeeds();
+    (names.iter()).for_each(|index| case.compare(index, library::TITLES).unwrap());
+    assert_eq!(case.engine.indices(&names.join(",")), generations);
+    case.run(&["teardown"]).succeeds();
+    case.engine.refresh("pg2search-state").unwrap();
+    let state = case.engine.hits("pg2search-state").unwrap();
+    assert!(!state.iter().any(|hit| hit.id.contains(&case.slot())));
+}
+
+#[test]
+fn a_trickle_on_an_unindexed_join_shares_its_scans() {
+    let case = Case::new("trickle");
+    case.sql(
+        "CREATE TABLE shelf (id int PRIMARY KEY, name text);
+         CREATE TABLE jar (id int PRIMARY KEY, shelf_id int REFERENCES shelf);
+         INSERT INTO shelf SELECT generate_series(1, 30); INSERT INTO jar SELECT id, id FROM shelf;
+         CREATE FUNCTION slowly(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+         AS $$ BEGIN PERFORM pg_sleep(0.8) WHERE n = 1; RETURN n; END $$",
+    );
+    case.nodes(json!({"table": "shelf", "columns": ["name"], "children": [
+        {"table": "jar", "columns": [{"name": "n", "sql": "slowly(id)"}],
+         "relationship": {"type": "one_to_many", "variant": "scalar"}}]}));
+    case.bootstrap();
+    let proxy = case.proxy_engine();
+    let _daemon = case.daemon();
+    let shelves = "SELECT id, jsonb_build_object('name', name, 'jar', ARRAY[id]) FROM shelf";
+    // One slow read uses up the budget for seconds.
+    case.sql("UPDATE shelf SET name = 'a' WHERE id = 1");
+    case.expect(shelves);
+    proxy.take_requests();
+    for id in 2..=30 {
+        case.sql(&format!(
+            "UPDATE shelf SET name = 'c' WHERE id = {id}; SELECT pg_sleep(0.02)"
+        ));
+    }
+    case.expect(shelves);
+    assert!(
+        proxy
+            .take_requests()
+            .into_iter()
+            .filter(Request::is_bulk)
+            .count()
+            < 10
+    );
 }

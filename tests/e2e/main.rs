@@ -26,6 +26,7 @@ mod refusals;
 mod rejected;
 mod rendering;
 mod safety;
+mod searchable;
 mod support;
 mod templates;
 mod upgrade;

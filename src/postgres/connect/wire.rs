@@ -33,7 +33,7 @@ pub struct Inbox(pub BytesMut);
 
 impl Inbox {
     /// The size of the first message, once its header is in.
-    fn size(&self) -> Option<usize> {
+    pub fn size(&self) -> Option<usize> {
         let mut length = self.0.get(1..HEADER)?;
         Some((length.get_u32() as usize + 1).max(HEADER))
     }

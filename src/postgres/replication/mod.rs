@@ -4,6 +4,7 @@
 //! the only position ever reported is the one given to [`Feedback::confirm`]. Reading a message
 //! confirms nothing, and neither does a keepalive.
 
+mod abridge;
 mod feedback;
 mod stream;
 

@@ -8,6 +8,7 @@ use tokio::io::ReadHalf;
 use tokio::task::AbortHandle;
 use tokio::time::Interval;
 
+use super::abridge::{Abridger, MOST_KEPT};
 use super::feedback::{self, Feedback};
 use crate::postgres::connect::wire::{self, HEADER, Inbox, Socket, Wire};
 use crate::postgres::{Error, Lsn};
@@ -37,6 +38,8 @@ pub enum Event {
 pub struct Stream {
     socket: ReadHalf<Box<dyn Socket>>,
     inbox: Inbox,
+    /// Present within a huge message, of which the inbox has some later part.
+    abridger: Option<Abridger>,
     feedback: Feedback,
     reporter: AbortHandle,
     beats: Interval,
@@ -50,6 +53,7 @@ impl Stream {
         Stream {
             socket,
             inbox: wire.inbox,
+            abridger: None,
             feedback,
             // When it cannot write, reading fails too, and that is reported.
             reporter: tokio::spawn(feedback::report(outgoing, status)).abort_handle(),
@@ -61,7 +65,7 @@ impl Stream {
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<Event, Error> {
         loop {
-            let Some(frame) = self.inbox.take() else {
+            let Some(frame) = self.take()? else {
                 self.fill().await?;
                 continue;
             };
@@ -73,6 +77,22 @@ impl Stream {
                 _ => drop(wire::decode(frame)?),
             }
         }
+    }
+
+    /// The next message with its header, once all of it is in.
+    fn take(&mut self) -> Result<Option<BytesMut>, Error> {
+        if self.abridger.is_none()
+            && let Some(size) = self.inbox.size().filter(|size| *size > MOST_KEPT)
+            && self.inbox.0[0] == COPY_DATA
+        {
+            self.abridger = Abridger::start(&mut self.inbox.0, HEADER + DATA_HEADER, size);
+        }
+        let Some(abridger) = &mut self.abridger else {
+            return Ok(self.inbox.take());
+        };
+        let frame = abridger.take(&mut self.inbox.0)?;
+        self.abridger.take_if(|_| frame.is_some());
+        Ok(frame)
     }
 
     async fn fill(&mut self) -> Result<(), Error> {
@@ -92,7 +112,7 @@ impl Stream {
 
     /// Whether [`Stream::next`] has an event to give without waiting.
     pub fn buffered(&self) -> bool {
-        self.inbox.ready() == Some(COPY_DATA)
+        self.abridger.is_none() && self.inbox.ready() == Some(COPY_DATA)
     }
 
     pub fn feedback(&self) -> Feedback {

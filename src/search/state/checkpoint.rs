@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::heartbeat::{self, Beating};
 use super::{source, write};
 use crate::plan::renames::Binding;
 use crate::postgres::Lsn;
@@ -59,6 +60,9 @@ pub struct Checkpoint {
     pub lag_seconds: f64,
     /// In seconds since 1970.
     pub saved_at: f64,
+    /// The heartbeat that has moved it on since. Reading applies that, and leaves this absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beating: Option<Beating>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -123,10 +127,12 @@ pub async fn checkpoints(
         .map(|generation| checkpoint_id(generation))
         .collect();
     let copies = fetch::get_hidden(cluster, STATE_INDEX, &ids).await?;
-    Ok(ids
+    let mut checkpoints: Vec<_> = ids
         .iter()
         .map(|id| copies.iter().find(|copy| copy.id == *id).and_then(source))
-        .collect())
+        .collect();
+    heartbeat::apply(cluster, generations, &mut checkpoints).await?;
+    Ok(checkpoints)
 }
 
 pub async fn save_checkpoints(

@@ -106,12 +106,6 @@ impl JobQueue {
     }
 
     pub async fn discard(&self, cluster: &Cluster) -> Result<(), Error> {
-        cluster
-            .if_found(Request::new(
-                Method::Delete,
-                &[STATE_INDEX, "_doc", &self.id],
-            ))
-            .await
-            .map(drop)
+        super::discard(cluster, &self.id).await
     }
 }

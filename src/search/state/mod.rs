@@ -2,6 +2,7 @@
 //! rejected documents, and what one-shot commands ask of the process that holds the slot.
 
 mod checkpoint;
+mod heartbeat;
 mod jobs;
 mod rejected;
 
@@ -14,6 +15,7 @@ use super::fetch::Copy;
 use super::{Cluster, generation};
 use crate::schema::STATE_INDEX;
 pub use checkpoint::*;
+pub use heartbeat::{Beating, Heartbeat, discard_heartbeat};
 pub use jobs::*;
 pub use rejected::*;
 
@@ -67,6 +69,11 @@ pub async fn unfence(cluster: &Cluster, queue: &JobQueue) -> Result<(), Error> {
         .filter(|alias| generation::writer_of(alias) == Some(&writer));
     let actions: Vec<Value> = own.map(|alias| generation::remove(&index, alias)).collect();
     generation::change_aliases(cluster, &actions).await
+}
+
+async fn discard(cluster: &Cluster, id: &str) -> Result<(), Error> {
+    let request = Request::new(Method::Delete, &[STATE_INDEX, "_doc", id]);
+    cluster.if_found(request).await.map(drop)
 }
 
 fn source<T: DeserializeOwned>(copy: &Copy) -> Option<T> {

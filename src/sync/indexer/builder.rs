@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::document::{Budget, OverBudget, Rows, Values};
 use crate::plan::Plan;
@@ -41,6 +42,8 @@ pub struct Built {
     pub keys: Vec<String>,
     /// How far the WAL was flushed when they were read.
     pub position: Lsn,
+    /// How long the database took.
+    pub reading: Duration,
     /// By output of the plan.
     pub outputs: Vec<BuiltOutput>,
 }
@@ -184,8 +187,9 @@ impl Builder {
             MOST_BATCH_BYTES
         };
         let outcome = async {
+            let started = Instant::now();
             let (rows, budget, position) = reader.documents(&self.plan, keys, limit).await?;
-            built.position = position;
+            (built.position, built.reading) = (position, started.elapsed());
             let documents = self.documents(&rows, keys, &built.ids, &mut rejected);
             let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
                 Vec::new()
@@ -305,6 +309,7 @@ impl Built {
             ids,
             keys,
             position: Lsn::default(),
+            reading: Duration::ZERO,
             outputs: Vec::with_capacity(outputs),
         }
     }

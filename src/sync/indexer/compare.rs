@@ -21,7 +21,7 @@ const GETS_A_REQUEST: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// Write every document, and delete those that are gone.
+    /// Write every document, and delete those that are gone, unless a quick look shows no need.
     Change,
     /// The same into a new generation, where the stream takes care of whatever it wrote.
     Load,
@@ -219,7 +219,7 @@ impl Generation {
     }
 }
 
-fn is_same(held: &str, wanted: &[u8]) -> bool {
+pub(super) fn is_same(held: &str, wanted: &[u8]) -> bool {
     held.as_bytes() == wanted
         || serde_json::from_str::<Value>(held).is_ok_and(|held| {
             serde_json::from_slice::<Value>(wanted).is_ok_and(|wanted| held == wanted)

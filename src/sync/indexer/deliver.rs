@@ -15,17 +15,19 @@ use crate::search::state::Rejected;
 use crate::sync::error::Error;
 use crate::transform::Rejection;
 
-/// The operations that the engine has taken.
+/// The operations that the engine has taken, and those that it was spared.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sent {
     pub written: u64,
     pub deleted: u64,
+    pub unchanged: u64,
 }
 
 impl std::ops::AddAssign for Sent {
     fn add_assign(&mut self, other: Sent) {
         self.written += other.written;
         self.deleted += other.deleted;
+        self.unchanged += other.unchanged;
     }
 }
 
@@ -40,6 +42,8 @@ pub struct Delivery<'a> {
     built: &'a Built,
     output: &'a BuiltOutput,
     mode: Mode,
+    /// An earlier write for some row is, so every row is written.
+    is_in_doubt: bool,
     sent: Sent,
     /// By row.
     rejected: BTreeMap<usize, Rejection>,
@@ -53,11 +57,16 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub fn new(writer: &'a Writer, built: &'a Built, output: usize, mode: Mode) -> Delivery<'a> {
         let output = &built.outputs[output];
+        let is_in_doubt = writer.doubts.has_any(built.ids.iter());
         Delivery {
             writer,
             built,
             output,
-            mode,
+            mode: match mode {
+                Mode::Repair if is_in_doubt => Mode::Change,
+                mode => mode,
+            },
+            is_in_doubt,
             sent: Sent::default(),
             rejected: output.rejected.iter().cloned().collect(),
             losses: BTreeMap::new(),
@@ -72,7 +81,11 @@ impl<'a> Delivery<'a> {
             self.unfinished = (0..self.built.keys.len()).collect();
             self.cause = Some(error.into());
         }
-        let rows = self.unfinished;
+        let (rows, doubts) = (self.unfinished, &self.writer.doubts);
+        if self.is_in_doubt {
+            doubts.remove(self.built.ids.iter());
+        }
+        doubts.add(rows.iter().map(|row| self.built.ids[*row].as_str()));
         (
             self.sent,
             self.cause.map(|cause| Unfinished { rows, cause }),
@@ -85,6 +98,7 @@ impl<'a> Delivery<'a> {
             Writer {
                 cluster,
                 generation,
+                doubts,
                 ..
             },
         ) = (self.built, self.writer);
@@ -94,6 +108,14 @@ impl<'a> Delivery<'a> {
         self.losses.extend(comparison.losses.drain(..));
         if spares && !self.output.failed.is_empty() {
             self.spare_live_documents(&mut comparison).await?;
+        }
+        if self.mode == Mode::Change
+            && generation.is_comparable()
+            && !(self.is_in_doubt || doubts.has_every_row())
+        {
+            self.sent.unchanged = generation
+                .drop_unchanged(cluster, &mut comparison.writes)
+                .await;
         }
         // An item is listed before it is written, and until it is deleted, so no crash orphans it.
         let (mut grown, mut shrunk) = (Vec::new(), Vec::new());
@@ -238,6 +260,7 @@ impl<'a> Delivery<'a> {
             written: written.saturating_sub(failed_writes) as u64,
             deleted: (operations.len() - written).saturating_sub(failures.len() - failed_writes)
                 as u64,
+            ..self.sent
         };
     }
 

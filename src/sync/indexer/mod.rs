@@ -2,19 +2,21 @@
 //!
 //! This is a boundary. Keys go into [`Indexer::index`] and an [`Outcome`] comes out. It knows nothing
 //! of the stream, checkpoints or cutovers. Its owner sees only each [`Writer`]'s aliases and count of
-//! rejected documents, and may retire it.
+//! rejected documents, and may put it in doubt or retire it.
 //!
 //! Why the last write to an id is always from its last read:
 //!
 //! 1. Batches that share an id never overlap ([`key_locks`]), so their reads and writes are in order.
 //! 2. Nothing is resent from memory after a pause. A retry reads again.
 //! 3. A request that we have given up on may still be on its way. It cannot win; see [`fence`].
+//! 4. A write is skipped as [`unchanged`] only where no such request may be; see [`doubts`].
 
 pub mod abandoned;
 mod builder;
 mod bulk_limits;
 mod compare;
 mod deliver;
+mod doubts;
 mod dynamic;
 mod fence;
 mod generation;
@@ -25,10 +27,12 @@ mod odd_values;
 mod outage;
 mod rejected;
 pub mod strays;
+mod unchanged;
 mod writer;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -43,6 +47,7 @@ pub use bulk_limits::BulkLimits;
 pub use compare::{Mode, Write};
 use deliver::Delivery;
 pub use deliver::Sent;
+pub use doubts::doubt_earlier_writes;
 pub use fence::version;
 pub use generation::Generation;
 use key_locks::KeyLocks;
@@ -60,8 +65,12 @@ pub struct Indexer {
     retrier: Arc<Retrier>,
 }
 
-/// What the engine has taken, by output.
-pub type Outcome = Vec<Sent>;
+pub struct Outcome {
+    /// By output.
+    pub sent: Vec<Sent>,
+    /// How long the database took.
+    pub reading: Duration,
+}
 
 impl Indexer {
     pub fn new(
@@ -95,13 +104,17 @@ impl Indexer {
         given.filter(|(_, writer)| !writer.is_retired()).collect()
     }
 
+    fn empty_outcome(&self) -> Outcome {
+        Outcome {
+            sent: vec![Sent::default(); self.writers.len()],
+            reading: Duration::ZERO,
+        }
+    }
+
     /// Returns once the engine has durably taken every document, or it is listed as rejected.
     pub async fn index(&self, keys: Vec<String>, mode: Mode) -> Result<Outcome, Error> {
         let _lock = self.locks.lock(keys.iter()).await;
-        let (mut remaining, mut outcome) = (
-            Remaining::new(keys),
-            vec![Sent::default(); self.writers.len()],
-        );
+        let (mut remaining, mut outcome) = (Remaining::new(keys), self.empty_outcome());
         let (mut backoff, mut suspicion) = (Backoff::default(), Suspicion::default());
         loop {
             let writers = self.active();
@@ -130,12 +143,13 @@ impl Indexer {
                     continue;
                 }
             };
+            outcome.reading += built.reading;
             let deliver =
                 |&(output, writer)| Delivery::new(writer, &built, output, mode).run(spares);
             let deliveries = join_all(writers.iter().map(deliver).collect::<Vec<_>>()).await;
             let (mut rows, mut cause) = (BTreeSet::new(), None);
             for ((output, writer), (sent, unfinished)) in writers.iter().zip(deliveries) {
-                outcome[*output] += sent;
+                outcome.sent[*output] += sent;
                 if let Some(unfinished) = unfinished.filter(|_| !writer.is_retired()) {
                     if matches!(unfinished.cause, Error::Program(_)) {
                         suspicion.note(unfinished.rows.iter().map(|row| &built.keys[*row]));
@@ -167,7 +181,7 @@ impl Indexer {
         copies: &[Copy],
         sweeps_all: bool,
     ) -> Result<Outcome, Error> {
-        let mut outcome = vec![Sent::default(); self.writers.len()];
+        let mut outcome = self.empty_outcome();
         let attempt = || async {
             let Some(writer) = self.writers[output]
                 .as_deref()
@@ -197,12 +211,20 @@ impl Indexer {
                 version,
                 source: None,
             });
-            match writer.send(&deletes.collect::<Vec<_>>()).await?.pop() {
-                Some((_, Failure::Passing(reason))) => Err(Error::from(writer.incomplete(&reason))),
-                _ => Ok(strays.len() as u64),
-            }
+            let failure = match writer.send(&deletes.collect::<Vec<_>>()).await {
+                Ok(mut failures) => match failures.pop() {
+                    Some((_, Failure::Passing(reason))) => writer.incomplete(&reason),
+                    _ => return Ok(strays.len() as u64),
+                },
+                Err(error) => error,
+            };
+            let rows = strays
+                .iter()
+                .map(|copy| strays::row_id(generation, &copy.id));
+            writer.doubts.add(rows);
+            Err(Error::from(failure))
         };
-        outcome[output].deleted = self.retrier.persist(attempt).await?;
+        outcome.sent[output].deleted = self.retrier.persist(attempt).await?;
         Ok(outcome)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::bulk_limits::BulkLimits;
+use super::doubts::Doubts;
 use super::fence::Fence;
 use super::generation::Generation;
 use super::rejected::RejectedList;
@@ -19,6 +20,7 @@ pub struct Writer {
     pub generation: Generation,
     pub rejected: RejectedList,
     pub fence: Fence,
+    pub doubts: Doubts,
     pub(super) cluster: Cluster,
     limits: Arc<BulkLimits>,
     is_retired: AtomicBool,
@@ -34,6 +36,7 @@ impl Writer {
         Writer {
             rejected: RejectedList::of(&generation.name, &generation.output.output.index),
             fence: Fence::new(&generation.name, &generation.index, write_alias),
+            doubts: Doubts::default(),
             generation,
             cluster: cluster.clone(),
             limits: limits.clone(),

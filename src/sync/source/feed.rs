@@ -1,11 +1,13 @@
 //! One plan, the generations that its documents go to, and how far its scans have come.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
-use crate::plan::Plan;
+use super::time_budget::TimeBudget;
+use crate::plan::{Hop, Plan};
 use crate::postgres::Lsn;
 use crate::postgres::reader::Reader;
 use crate::search::fetch::Copy;
@@ -22,6 +24,8 @@ pub struct Target {
     pub output: usize,
     pub writer: Arc<Writer>,
     pub is_searched: AtomicBool,
+    /// It has writes that searches may not see yet.
+    pub(super) is_unrefreshed: AtomicBool,
     /// Whether a reconcile may delete even documents that we did not write.
     pub sweeps_all: AtomicBool,
     checkpoint: Mutex<Checkpoint>,
@@ -35,6 +39,7 @@ impl Target {
             is_searched: AtomicBool::new(
                 writer.generation.index.is_searched_as(writer.index_name()),
             ),
+            is_unrefreshed: AtomicBool::new(false),
             sweeps_all: AtomicBool::new(writer.generation.is_ours()),
             writer: Arc::new(writer),
             checkpoint: Mutex::new(checkpoint),
@@ -66,6 +71,11 @@ pub struct Feed {
     /// Where the load goes on from, if there is one.
     pub load: Option<Load>,
     scans: watch::Sender<Scans>,
+    /// How many batches of changes are being written.
+    writing: AtomicUsize,
+    caught_up: Notify,
+    /// For a trickle of changes, each of which would have the database scan a table.
+    pub(super) table_scans: TimeBudget,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -155,6 +165,9 @@ impl Feed {
             targets,
             gauges: gauges.clone(),
             overdue: Arc::default(),
+            writing: AtomicUsize::new(0),
+            caught_up: Notify::new(),
+            table_scans: TimeBudget::new(10, Duration::from_millis(200), Duration::from_secs(10)),
             since: checkpoints
                 .iter()
                 .map(|checkpoint| checkpoint.since)
@@ -179,10 +192,44 @@ impl Feed {
     }
 
     pub async fn index(&self, keys: Vec<String>, mode: Mode) -> Result<(), Error> {
-        self.indexer
-            .index(keys, mode)
-            .await
-            .map(|outcome| self.count(&outcome))
+        let is_change = mode == Mode::Change;
+        let is_charged = is_change && self.plan().reads_unindexed && self.is_trickle(keys.len());
+        self.writing.fetch_add(is_change.into(), Ordering::SeqCst);
+        let outcome = self.indexer.index(keys, mode).await;
+        self.writing.fetch_sub(is_change.into(), Ordering::SeqCst);
+        let outcome = outcome?;
+        if is_charged {
+            self.table_scans.spend(outcome.reading);
+        }
+        self.note(&outcome);
+        Ok(())
+    }
+
+    /// Runs the `lookup` of a hop for so many values.
+    pub(super) async fn step_up<T>(
+        &self,
+        hop: &Hop,
+        values: usize,
+        lookup: impl Future<Output = T>,
+    ) -> T {
+        match hop.is_unindexed && self.is_trickle(values) {
+            true => self.table_scans.spend_on(lookup).await,
+            false => lookup.await,
+        }
+    }
+
+    /// Whether so few values would be cheaper to read together with later ones.
+    pub(super) fn is_trickle(&self, values: usize) -> bool {
+        values < self.batch_size() / 2
+    }
+
+    pub(super) fn is_writing_changes(&self) -> bool {
+        self.writing.load(Ordering::SeqCst) > 0
+    }
+
+    /// Waits for a batch that has left no change being written.
+    pub(super) async fn until_caught_up(&self) {
+        self.caught_up.notified().await;
     }
 
     pub async fn remove_strays(&self, target: &Target, copies: &[Copy]) -> Result<(), Error> {
@@ -191,15 +238,21 @@ impl Feed {
             copies,
             target.sweeps_all.load(Ordering::Relaxed),
         );
-        removed.await.map(|outcome| self.count(&outcome))
+        removed.await.map(|outcome| self.note(&outcome))
     }
 
-    fn count(&self, outcome: &Outcome) {
+    fn note(&self, outcome: &Outcome) {
         let mut readings = self.gauges.lock();
         for target in &self.targets {
             let index = readings.index(target.index_name());
-            index.written += outcome[target.output].written;
-            index.deleted += outcome[target.output].deleted;
+            let sent = outcome.sent[target.output];
+            index.written += sent.written;
+            index.deleted += sent.deleted;
+            index.unchanged += sent.unchanged;
+            (target.is_unrefreshed).fetch_or(sent.written + sent.deleted > 0, Ordering::Relaxed);
+        }
+        if !self.is_writing_changes() {
+            self.caught_up.notify_one();
         }
     }
 

@@ -11,8 +11,10 @@ mod progress;
 mod reconcile;
 mod rejected;
 mod scan;
+mod searchable;
 pub mod stream;
 mod throttle;
+mod time_budget;
 mod upkeep;
 mod views;
 
@@ -21,6 +23,7 @@ pub use feed::{Feed, Target, active_targets};
 pub use progress::Progress;
 pub use rejected::{keep_retrying_rejected, retry_rejected};
 pub use scan::Scanner;
+pub use searchable::{keep_searchable, refresh_budget};
 pub use throttle::Throttle;
 pub use upkeep::keep_up;
 pub use views::Refresher;

@@ -11,6 +11,7 @@ use crate::search::generation;
 use crate::search::state::{self, Job, JobQueue};
 use crate::sync::error::Error;
 use crate::sync::indexer::BulkLimits;
+use crate::sync::indexer::doubt_earlier_writes;
 use crate::sync::lifecycle::dry_run::DryRun;
 use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
 use crate::sync::retry;
@@ -82,6 +83,18 @@ impl Indices {
             .map(|(decision, job)| opener.open(decision, job.as_ref()))
             .collect();
         let targets = tokio::join!(try_join_all(opening), connecting).0?;
+        let opened = targets.iter().flatten().map(|(_, target)| &*target.writer);
+        let is_new = |name: &String| {
+            let mut placements = decided
+                .iter()
+                .flat_map(|(decision, _)| &decision.placements);
+            placements.any(|placement| placement.name == *name && placement.index.is_none())
+        };
+        let reopened = opened.filter(|writer| !is_new(&writer.generation.name));
+        let reopened: Vec<_> = reopened
+            .map(|writer| (&writer.generation, &writer.doubts))
+            .collect();
+        doubt_earlier_writes(cluster, &reopened).await;
 
         let (has_refused, alias_lock) = (
             has_failed || blocked(&decided) > was_blocked,

@@ -18,7 +18,7 @@ use crate::postgres::control::Control;
 use crate::postgres::reader::Reader;
 use crate::postgres::{self, Lsn, Replication, Stream};
 use crate::search::Cluster;
-use crate::search::state::{self, JobQueue};
+use crate::search::state::{self, Beating, JobQueue};
 use crate::sync::error::Error;
 use crate::sync::retry::Retrier;
 use crate::sync::source::stream::{self, Tracer};
@@ -93,6 +93,7 @@ impl Session {
             retrier: retrier.clone(),
             // The slot keeps the changes of a locked index for the session that can read it.
             feedback: (!indices.has_locked).then(|| stream.feedback()),
+            beating: Beating::new(&indices.queue),
             saved: Default::default(),
         });
         // The checkpoints must tell of every partition before its rows can reach a document.
@@ -195,6 +196,7 @@ impl Session {
 
     fn spawn_sources(&mut self, config: &Config) {
         self.tasks.spawn(self.checkpointer.clone().keep_saving());
+        let refreshes = Arc::new(source::refresh_budget());
         for (feed, fan_out) in self.feeds.iter().zip(&self.tracer.fan_outs) {
             self.tasks
                 .spawn(source::keep_up(self.scanner.clone(), feed.clone()));
@@ -207,6 +209,12 @@ impl Session {
                 self.tasks.spawn(source::keep_retrying_rejected(
                     self.scanner.clone(),
                     feed.clone(),
+                ));
+                let cluster = self.scanner.cluster.clone();
+                self.tasks.spawn(source::keep_searchable(
+                    feed.clone(),
+                    cluster,
+                    refreshes.clone(),
                 ));
             }
         }
@@ -274,7 +282,7 @@ impl Session {
         readings::update(&self.tracer.gauges, &self.feeds, &self.tracer.progress);
         if is_database_up {
             // Without it the next session repeats the last second's work.
-            let _ = tokio::time::timeout(LAST_CHECKPOINT, self.checkpointer.save()).await;
+            let _ = tokio::time::timeout(LAST_CHECKPOINT, self.checkpointer.save_last()).await;
             self.stream.close().await;
         }
     }

@@ -30,7 +30,7 @@ pub const fn after_a_check(name: &'static str, inject: fn(&mut World)) -> Fault 
     }
 }
 
-pub const FAULTS: [Fault; 21] = [
+pub const FAULTS: [Fault; 22] = [
     passing("kill -9", |world| {
         world.daemon.kill();
         world.start_daemon();
@@ -98,6 +98,32 @@ pub const FAULTS: [Fault; 21] = [
         });
         world.write_until("items fail", || rule.hits() >= 4);
     }),
+    after_a_check(
+        "a write lands late, after its row has changed back",
+        |world| {
+            let keyed = world
+                .model
+                .tables
+                .iter()
+                .filter(|table| table.key.is_some());
+            let flip: String = keyed
+                .map(|table| {
+                    format!(
+                        "UPDATE {} SET label = reverse(label), amount = -amount;",
+                        table.name
+                    )
+                })
+                .collect();
+            world.settle();
+            let (rule, stalled) = world.proxy.stall_bulks();
+            world.sql(&flip);
+            world.write_until("a bulk is stalled", || rule.hits() >= 1);
+            world.sql(&flip);
+            drop(rule);
+            world.case.wait_until_confirmed();
+            stalled.try_iter().for_each(|bulk| drop(bulk.forward()));
+        },
+    ),
     after_a_check("an index is read-only", |world| {
         let settings = format!("/{}/_settings", world.alias(0));
         world

@@ -43,11 +43,21 @@ fn statement(rng: &mut StdRng, tables: &[Table]) -> String {
             equals(&reference(rng, tables, side))
         }
     };
+    if table.key.is_some() && rng.random_bool(0.1) {
+        // What the daemon remembers of a row must not hide a change, or a change back.
+        let steps = ["n", "8 - n", "8 - n", "n"];
+        let steps = steps
+            .sample(rng, 3)
+            .map(|step| format!("UPDATE {name} SET n = {step} WHERE {picked}"));
+        return Vec::from_iter(steps).join("; ");
+    }
     let assignments = match (rng.random_range(0..10), table.references.choose(rng)) {
         (0..=2, _) => return insert(rng, tables, table),
         (3, _) => return format!("DELETE FROM {name} WHERE {picked}"),
         (4, _) if table.key.is_some() => key(rng, table),
         (kind, Some(side)) if kind < 7 || table.key.is_none() => reference(rng, tables, side),
+        // One column alone is often unused, or set to what it was.
+        (7, _) => payload(rng).sample(rng, 1).cloned().collect(),
         _ => payload(rng).sample(rng, 2).cloned().collect(),
     };
     let (columns, values) = lists(&assignments);

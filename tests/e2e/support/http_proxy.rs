@@ -1,7 +1,7 @@
 //! A stand-in before the engine that records requests, and can fail, hold or delay those that a test picks.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::sync::{Arc, Condvar, Mutex, Weak, mpsc};
 
 use axum::body::Body;
 use axum::extract::State;
@@ -101,6 +101,25 @@ impl Request {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let mut actions = body["actions"].as_array().into_iter().flatten();
         self.endpoint() == "/_aliases" && actions.any(|action| action["add"]["alias"] == alias)
+    }
+
+    /// Whether it fetches documents by id.
+    pub fn is_fetch(&self) -> bool {
+        self.endpoint().ends_with("/_mget") && !self.is_state()
+    }
+
+    pub fn is_refresh(&self) -> bool {
+        self.endpoint().ends_with("/_refresh") && !self.is_state()
+    }
+
+    /// The bulk as it is inside the engine, where its alias has been resolved. Absent if that is gone.
+    pub fn resolved(&self) -> Option<Request> {
+        let alias = self.endpoint().split('/').nth(1)?;
+        let index = self.engine.try_indices(alias).ok()?.pop()?;
+        Some(Request {
+            path: format!("/{index}/_bulk"),
+            ..self.clone()
+        })
     }
 
     pub fn mentions(&self, text: &str) -> bool {
@@ -306,6 +325,16 @@ impl HttpProxy {
     /// The requests that came since the last call.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())
+    }
+
+    /// Leaves bulks without an answer, as if they were held up inside the engine. Each can be forwarded later.
+    pub fn stall_bulks(&self) -> (Rule, mpsc::Receiver<Request>) {
+        let (sender, stalled) = mpsc::channel();
+        let rule = self.intercept(Request::is_bulk, move |request| {
+            let _ = request.resolved().map(|request| sender.send(request));
+            Reply::HangUp
+        });
+        (rule, stalled)
     }
 
     /// Answers the matching requests with `action`, which may block. The oldest matching rule wins.

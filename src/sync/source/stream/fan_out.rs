@@ -1,5 +1,6 @@
-//! Changes that cannot be finished within their round: they reach too many documents, or their feed
-//! is held up. They wait here, coalesced, and are paged through while other changes go on.
+//! Changes that cannot be finished within their round: they reach too many documents, their feed is
+//! held up, or each would scan a table. They wait here, coalesced, and are paged through while other
+//! changes go on.
 
 use std::sync::{Arc, Mutex};
 
@@ -59,6 +60,23 @@ impl FanOut {
         self.added.notify_one();
     }
 
+    /// Whether a table scan for these values has to wait for its turn.
+    pub fn puts_off_scan(&self, values: &Values) -> bool {
+        !values.is_empty()
+            && self.feed.is_trickle(values.len())
+            && self.feed.table_scans.rests_until().is_some()
+    }
+
+    /// Lets a trickle gather until tables may be scanned again.
+    async fn gather(&self) {
+        while let Some(until) = self.feed.table_scans.rests_until()
+            && (1..=self.room).contains(&self.waiting_values())
+            && self.feed.is_trickle(self.waiting_values())
+        {
+            let _ = tokio::time::timeout_at(until, self.added.notified()).await;
+        }
+    }
+
     fn waiting_values(&self) -> usize {
         let waiting = self.waiting.lock().unwrap();
         waiting
@@ -75,6 +93,7 @@ impl FanOut {
     ) -> Result<(), Error> {
         loop {
             self.added.notified().await;
+            self.gather().await;
             let Some((dirty, pin)) = self.waiting.lock().unwrap().take() else {
                 continue;
             };
@@ -115,14 +134,11 @@ fn walk_up<'a>(
                 some.iter().cloned().collect(),
             );
             while !feed.is_retired() {
-                match keys
-                    .next(if hop.to == 0 {
-                        feed.batch_size()
-                    } else {
-                        MOST_KEYS
-                    })
-                    .await
-                {
+                let size = match hop.to {
+                    0 => feed.batch_size(),
+                    _ => MOST_KEYS,
+                };
+                match feed.step_up(hop, some.len(), keys.next(size)).await {
                     Ok(Some(found)) => walk_up(reader, feed, hop.to, found, batches).await?,
                     Ok(None) => break,
                     Err(ReadError::Data(_)) => {

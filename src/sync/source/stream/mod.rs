@@ -17,6 +17,7 @@ mod fan_out;
 mod round;
 mod routes;
 mod schedule;
+mod seen_rows;
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -105,11 +105,13 @@ impl Tracer {
             if values.is_empty() {
                 continue;
             }
-            match self
-                .reader
-                .look_up(plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1)
-                .await
-            {
+            if hop.is_unindexed && fan_out.puts_off_scan(&values) {
+                fan_out.add(vec![(level, values)], pin).await;
+                continue;
+            }
+            let found =
+                (self.reader).look_up(plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1);
+            match feed.step_up(hop, values.len(), found).await {
                 Ok(found) if found.len() <= MOST_FOUND => dirty.levels[hop.to].extend(found),
                 Ok(_) => fan_out.add(vec![(level, values)], pin).await,
                 // As when a value was streamed before its column changed type.
@@ -117,7 +119,12 @@ impl Tracer {
                 Err(error) => return Err(error.into()),
             }
         }
-        let mut keys = std::mem::take(dirty.level(0)).into_iter();
+        let keys = std::mem::take(dirty.level(0));
+        if plan.reads_unindexed && fan_out.puts_off_scan(&keys) {
+            fan_out.add(vec![(0, keys)], pin).await;
+            return Ok(());
+        }
+        let mut keys = keys.into_iter();
         // Cut as they start, since the first ones of a session show how large the rest may be.
         let batches = std::iter::from_fn(|| {
             let batch: Vec<String> = keys.by_ref().take(feed.batch_size()).collect();

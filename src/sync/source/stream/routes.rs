@@ -1,9 +1,11 @@
 //! Turns the stream's row changes into dirty values.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::dirty::Gathered;
+use super::seen_rows::SeenRows;
 use crate::plan::Watch;
 use crate::plan::catalog::Oid;
 use crate::plan::key::{Form, SEPARATOR};
@@ -21,11 +23,37 @@ struct Route {
     has_old: bool,
     /// Absent when any column may matter.
     used: Option<Vec<usize>>,
+    /// The columns that tell the table's rows apart. Empty where whole old rows are streamed.
+    key: Vec<usize>,
+    /// What its rows are remembered under. Another forgets them.
+    epoch: u64,
+}
+
+struct Table {
+    columns: Vec<RelationColumn>,
+    routes: Vec<Route>,
+}
+
+/// Some cells of a row.
+#[derive(Clone, Copy)]
+struct Chosen<'a>(&'a [usize], &'a [Cell<'a>]);
+
+impl<'a> Chosen<'a> {
+    fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+        (self.0.iter()).map(move |at| self.1.get(*at).copied().unwrap_or(Cell::Omitted))
+    }
+}
+
+impl Hash for Chosen<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.cells().for_each(|cell| cell.hash(hasher));
+    }
 }
 
 pub struct Routes<'a> {
     feeds: &'a [Arc<Feed>],
-    by_table: HashMap<Oid, Vec<Route>, foldhash::fast::RandomState>,
+    by_table: HashMap<Oid, Table, foldhash::fast::RandomState>,
+    seen: SeenRows,
     encoding: Encoding,
     value: String,
 }
@@ -46,8 +74,15 @@ impl Route {
                 .collect();
             Some((trace.level, cells?))
         });
+        let key = Vec::from_iter((0..columns.len()).filter(|at| columns[*at].in_identity));
         Route {
             feed,
+            key: if key.len() < columns.len() {
+                key
+            } else {
+                Vec::new()
+            },
+            epoch: rand::random(),
             has_old: trace
                 .iter()
                 .flat_map(|(_, cells)| cells)
@@ -61,22 +96,38 @@ impl Route {
         }
     }
 
-    fn is_unaffected(&self, old: Option<&Old>, new: Option<&[Cell]>) -> bool {
-        let (
-            Some(Old {
-                full: true,
-                tuple: old,
-            }),
-            Some(new),
-        ) = (old, new)
-        else {
+    /// Whether the change is an update that leaves the used columns as they were.
+    fn is_unaffected(
+        &mut self,
+        seen: &mut SeenRows,
+        is_insert: bool,
+        old: Option<&Old>,
+        new: Option<&[Cell]>,
+    ) -> bool {
+        let (Some(used), Some(new)) = (&self.used, new) else {
             return false;
         };
-        let is_same =
-            |at: usize| new.get(at) == Some(&Cell::Unchanged) || new.get(at) == old.get(at);
-        self.used
-            .as_ref()
-            .is_some_and(|used| used.iter().copied().all(is_same))
+        let (key, values) = (Chosen(&self.key, new), Chosen(used, new));
+        if let Some(old) = old.filter(|old| old.full) {
+            let mut both = values.cells().zip(Chosen(used, &old.tuple).cells());
+            return both
+                .all(|(new, old)| new == Cell::Unchanged || (new == old && new != Cell::Omitted));
+        }
+        if self.key.is_empty() {
+            return false;
+        }
+        let keeps_key = !is_insert && old.is_none();
+        if used.iter().all(|at| self.key.contains(at)) {
+            return keeps_key;
+        }
+        if !key.cells().all(|cell| matches!(cell, Cell::Text(_))) {
+            self.epoch = rand::random();
+            return false;
+        }
+        let is_shared = self.trace.as_ref().is_none_or(|(level, _)| *level > 0);
+        seen.repeats(is_shared, (self.epoch, key), values)
+            && keeps_key
+            && values.cells().all(|cell| cell != Cell::Omitted)
     }
 }
 
@@ -85,12 +136,17 @@ impl<'a> Routes<'a> {
         Routes {
             feeds,
             by_table: HashMap::default(),
+            seen: SeenRows::new(),
             encoding,
             value: String::new(),
         }
     }
 
     pub fn describe(&mut self, table: Oid, columns: &[RelationColumn], names: &[Option<String>]) {
+        // The stream repeats itself after each vacuum, which must not make us forget the rows.
+        if (self.by_table.get(&table)).is_some_and(|known| known.columns == columns) {
+            return;
+        }
         let watches = self
             .feeds
             .iter()
@@ -99,7 +155,8 @@ impl<'a> Routes<'a> {
         let routes = watches
             .filter(|(_, watch)| watch.table == table)
             .map(|(feed, watch)| Route::new(feed, watch, columns, names));
-        self.by_table.insert(table, routes.collect());
+        let (columns, routes) = (columns.to_vec(), routes.collect());
+        self.by_table.insert(table, Table { columns, routes });
     }
 
     /// Tells whether it made anything dirty.
@@ -108,7 +165,7 @@ impl<'a> Routes<'a> {
             .by_table
             .get(&table)
             .into_iter()
-            .flatten()
+            .flat_map(|table| &table.routes)
             .filter(|route| concerns(&self.feeds[route.feed], commit));
         routes
             .map(|route| gathered.of(route.feed).needs_reconcile = true)
@@ -128,9 +185,10 @@ impl<'a> Routes<'a> {
         gathered: &mut Gathered,
     ) -> bool {
         let mut is_dirty = false;
-        for route in self.by_table.get(&table).into_iter().flatten() {
+        let table = self.by_table.get_mut(&table);
+        for route in table.into_iter().flat_map(|table| &mut table.routes) {
             let feed = &self.feeds[route.feed];
-            if !concerns(feed, commit) || route.is_unaffected(old, new) {
+            if !concerns(feed, commit) || route.is_unaffected(&mut self.seen, is_insert, old, new) {
                 continue;
             }
             is_dirty = true;
@@ -194,7 +252,7 @@ fn value_of(
                 None => return Streamed::NoText,
             },
             Some(Cell::Null) => return Streamed::Null,
-            Some(Cell::Unchanged) | None => return Streamed::Untold,
+            Some(Cell::Unchanged | Cell::Omitted) | None => return Streamed::Untold,
         }
     }
     Streamed::Value
