@@ -11,15 +11,16 @@ from contextlib import closing
 from pathlib import Path
 
 from . import report
+from .peers import FlussoTrial, PGSyncTrial
 from .servers import Failure, engine_version, sql
-from .suites import commands, memory, race, scale, sink, steps, workloads
-from .trial import Bench
+from .suites import changes, commands, memory, race, scale, sink, steps, workloads
+from .trial import Bench, Contestant
 from .workload import Json
 
 RESULTS = Path(__file__).parent.parent / "target/bench"
 SUITES = {
     suite.__name__.rpartition(".")[2]: suite
-    for suite in (race, sink, workloads, steps, scale, memory, commands)
+    for suite in (race, sink, workloads, steps, scale, changes, memory, commands)
 }
 
 
@@ -60,6 +61,11 @@ def arguments() -> argparse.Namespace:
         help="race PGSync too; PGSYNC_VENV names an installed one",
     )
     add(
+        "--flusso",
+        action="store_true",
+        help="race flusso too; FLUSSO_ROOT names the folder with an installed bin/flusso",
+    )
+    add(
         "--binary",
         type=Path,
         help="measure this pg2search in place of a fresh release build",
@@ -80,7 +86,7 @@ def arguments() -> argparse.Namespace:
         "--rounds",
         type=int,
         default=3,
-        help="of each case in `steps` and `workloads`; the median counts (3)",
+        help="of each timed load or backlog in `race`, `steps`, `workloads` and `changes`; the median counts (3)",
     )
     add(
         "--outage",
@@ -126,8 +132,17 @@ def save(results: Json, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     (folder / "results.md").write_text(report.markdown(results))
-    if "race" in results:
-        (folder / "race.svg").write_text(report.chart(results["race"]))
+    for name, chart in report.charts(results).items():
+        (folder / name).write_text(chart)
+
+
+def peers(options: argparse.Namespace) -> list[Contestant]:
+    found = []
+    if options.pgsync:
+        found.append(Contestant(PGSyncTrial, f"{os.environ['PGSYNC_VENV']}/bin/pgsync"))
+    if options.flusso:
+        found.append(Contestant(FlussoTrial, f"{os.environ['FLUSSO_ROOT']}/bin/flusso"))
+    return found
 
 
 def measure(bench: Bench, options: argparse.Namespace, results: Json) -> bool:
@@ -145,8 +160,8 @@ def measure(bench: Bench, options: argparse.Namespace, results: Json) -> bool:
         )
     if not options.no_warm_up:
         print("warming up the engine", file=sys.stderr)
-        # A whole race, so that the JVM has compiled its paths for overwriting too.
-        for _ in race.race(bench, "nested", None):
+        # A whole lap, so that the JVM has compiled its paths for overwriting too.
+        for _ in race.lap(bench, "plain", bench.ours):
             pass
     for suite, name, case in chosen:
         if any(
@@ -180,12 +195,11 @@ def main() -> int:
     if not options.render:
         # Lets `finally` blocks remove the databases and indices.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        pgsync = f"{os.environ['PGSYNC_VENV']}/bin/pgsync" if options.pgsync else None
         binary = str(options.binary.resolve())
         with closing(
             Bench(
                 binary,
-                pgsync,
+                peers(options),
                 options.n,
                 options.sample,
                 options.outage,

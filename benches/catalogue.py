@@ -1,8 +1,9 @@
-"""The two data sets that several suites share."""
+"""The data sets that several suites share."""
 
 from .workload import Workload, entry, many, node, one
 
 SHAPES = ("nested", "flat")
+PUBLISHERS = 500
 
 ALBUM = """
   'id', a.id, 'reference', translate(a.serial, '-_', '/ '), 'title', a.title, 'notes', a.notes,
@@ -24,11 +25,11 @@ def catalogue(albums: int, shape: str = "nested") -> Workload:
     CREATE TABLE region AS SELECT i AS id, words(i, 1) AS name FROM generate_series(1, 50) i;
     CREATE TABLE genre AS SELECT i AS id, words(-i, 1) AS name FROM generate_series(1, 300) i;
     CREATE TABLE publisher AS
-      SELECT i AS id, words(i + 50, 2) AS name, i % 50 + 1 AS region_id FROM generate_series(1, 500) i;
+      SELECT i AS id, words(i + 50, 2) AS name, i % 50 + 1 AS region_id FROM generate_series(1, {PUBLISHERS}) i;
     CREATE TABLE album AS
       SELECT i::bigint AS id, format('REC-%s_B', i) AS serial, words(i * 2, 4) AS title,
              words(i * 2 + 1, 20) AS notes, (i::bigint * 7919 % 50000 / 100.0)::numeric(10, 2) AS price,
-             i % 4 <> 0 AS available, 0 AS mark, i % 500 + 1 AS publisher_id,
+             i % 4 <> 0 AS available, 0 AS mark, i % {PUBLISHERS} + 1 AS publisher_id,
              timestamptz '2020-01-01Z' + i * interval '90 seconds' AS released
       FROM generate_series(1, {albums}) i;
     CREATE TABLE track AS

@@ -11,6 +11,7 @@ from .servers import Engine, Failure, postgres_cpu
 from .trial import Bench, Trial
 from .workload import Json, Workload
 
+ENCODE = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 REQUEST_SIZES = (1000, 4000)
 REQUEST_BYTES = 10_000_000
 FASTEST_SETTINGS = {
@@ -23,7 +24,7 @@ FASTEST_SETTINGS = {
 def load(trial: Trial, check: Callable[[Trial], int] = judge) -> Json:
     """The load from process start to exit. `check` proves it right and counts its documents."""
     before = postgres_cpu()
-    usage = trial.time(*trial.load_arguments)
+    usage = trial.load()
     database_cpu = postgres_cpu() - before
     documents = check(trial)
     return {
@@ -36,16 +37,19 @@ def load(trial: Trial, check: Callable[[Trial], int] = judge) -> Json:
     }
 
 
+def bulk_item(action: Json, source: Json) -> bytes:
+    return f"{ENCODE({'index': action})}\n{ENCODE(source)}\n".encode()
+
+
 def bulk_items(index: str) -> Iterator[bytes]:
     """Every document of the index, as it would stand in a bulk request."""
     engine = Engine()
-    encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
     page = engine.call(
         "POST", f"/{index}/_search?scroll=2m", {"size": 2000, "sort": ["_doc"]}
     )
     while hits := page["hits"]["hits"]:
         for hit in hits:
-            yield f'{{"index":{{"_id":{encode(hit["_id"])}}}}}\n{encode(hit["_source"])}\n'.encode()
+            yield bulk_item({"_id": hit["_id"]}, hit["_source"])
         cursor = {"scroll": "2m", "scroll_id": page["_scroll_id"]}
         page = engine.call("POST", "/_search/scroll", cursor)
     engine.call("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
@@ -57,6 +61,36 @@ def send(request: tuple[str, bytes]) -> None:
         "errors": False
     }:
         raise Failure("the engine refused a document of the ceiling's replay")
+
+
+def send_all(requests: list[tuple[str, bytes]], indices: str) -> float:
+    """Seconds until the bulks, sent over three connections, can be searched."""
+    start = time.monotonic()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(send, requests))
+    Engine().call("POST", f"/{indices}/_refresh")
+    return time.monotonic() - start
+
+
+def overwrite(index: str, keys: range, size: int) -> float:
+    """Documents a second when these are written again as they are, ready-made, in their own index."""
+    engine, requests = Engine(), []
+    for at in range(0, len(keys), size):
+        ids = [str(key) for key in keys[at : at + size]]
+        # Keeping each version leaves the index as the daemon knows it.
+        lines = [
+            bulk_item(
+                {
+                    "_id": hit["_id"],
+                    "version": hit["_version"],
+                    "version_type": "external_gte",
+                },
+                hit["_source"],
+            )
+            for hit in engine.call("POST", f"/{index}/_mget", {"ids": ids})["docs"]
+        ]
+        requests.append((index, b"".join(lines)))
+    return len(keys) / send_all(requests, index)
 
 
 def indexed(trial: Trial) -> dict[str, list[bytes]]:
@@ -86,11 +120,7 @@ def replay(trial: Trial, items: dict[str, list[bytes]], size: int) -> float:
         step = max(1, min(size, fitting))
         for at in range(0, len(lines), step):
             requests.append((prefix + suffix, b"".join(lines[at : at + step])))
-    start = time.monotonic()
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(send, requests))
-    engine.call("POST", f"/{prefix}*/_refresh")
-    seconds = time.monotonic() - start
+    seconds = send_all(requests, f"{prefix}*")
     engine.delete_indices(prefix)
     return sum(map(len, items.values())) / seconds
 

@@ -98,10 +98,25 @@ class Engine:
 
     def count(self, index: str, query: object = None) -> int:
         self.call("POST", f"/{index}/_refresh")
+        return self.found(index, query)
+
+    def found(self, index: str, query: object = None) -> int:
+        """How many documents a search finds now, with no refresh of ours."""
         answer = self.call(
             "POST", f"/{index}/_count", {"query": query or {"match_all": {}}}
         )
         return int(answer["count"]) if answer else 0
+
+    def counter(self, index: str, group: str, name: str) -> int:
+        """One of the engine's statistics, such as `indexing` `index_total`, over primary shards."""
+        path = f"/{index}/_stats?expand_wildcards=all&filter_path=_all.primaries.{group}.{name}"
+        answer = self.call("GET", path)
+        if not answer:
+            raise Failure(f"the engine has no {group}.{name} for {index}")
+        return int(answer["_all"]["primaries"][group][name])
+
+    def writes(self, index: str) -> int:
+        return self.counter(index, "indexing", "index_total")
 
     def delete_indices(self, prefix: str) -> None:
         listing = f"/_cat/indices/{prefix}*?format=json&h=index&expand_wildcards=all"

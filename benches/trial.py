@@ -3,12 +3,10 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 import threading
 import time
-import urllib.parse
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,12 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .servers import (
-    PG_URL,
     SEARCH_URL,
     Engine,
     Failure,
     database_url,
-    engine_version,
     sql,
     wait_for,
 )
@@ -47,7 +43,13 @@ def peak_mb(pid: int) -> float:
 class Trial:
     """pg2search, with default settings."""
 
+    title = "pg2search"
     exact = True
+    patience = 900
+    """Seconds for one backlog."""
+    may_be_stopped = False
+    """Whether running out of patience gives a figure, and not a failure."""
+    configuration = "schema.json"
     load_arguments = ("bootstrap",)
     follow_arguments = ("run",)
 
@@ -61,6 +63,7 @@ class Trial:
             folder,
         )
         self.sample = sample
+        self.index = name + next(iter(workload.expect))
         self.env = {
             "BENCH": name,
             "PG_URL": database_url(name),
@@ -116,19 +119,29 @@ class Trial:
             raise Failure(f"{' '.join(arguments)} exited with {process.returncode}")
         return Usage(seconds, usage.ru_utime + usage.ru_stime, max(peaks))
 
+    def load(self) -> Usage:
+        return self.time(*self.load_arguments)
+
     def follow(self) -> int:
         """Starts the daemon and returns its process id once it listens for changes."""
-        daemon = self.spawn(self.program, *self.follow_arguments, "-c", "schema.json")
+        daemon = self.spawn(
+            self.program, *self.follow_arguments, "-c", self.configuration
+        )
+        self.wait_until_listening(daemon)
+        return daemon.pid
+
+    def has_listener(self) -> bool:
         listeners = f"""SELECT count(*) FROM pg_stat_activity WHERE datname = '{self.name}'
                         AND (backend_type = 'walsender' OR query ILIKE 'listen%')"""
+        return sql("postgres", listeners) != "0"
 
+    def wait_until_listening(self, daemon: subprocess.Popen[bytes]) -> None:
         def listening() -> bool:
             if daemon.poll() is not None:
                 raise Failure(f"the daemon exited with {daemon.returncode}")
-            return sql("postgres", listeners) != "0"
+            return self.has_listener()
 
         wait_for("the daemon to start", listening, 120, pause=0.1)
-        return daemon.pid
 
     def stop(self) -> None:
         for process in self.processes:
@@ -137,34 +150,10 @@ class Trial:
                 process.wait()
 
 
-class PGSyncTrial(Trial):
-    """PGSync in its faster mode: triggers, with a Redis of its own."""
-
-    exact = False
-    load_arguments = ("--bootstrap",)
-    follow_arguments = ("--daemon",)
-
-    def __init__(
-        self, program: str, workload: Workload, name: str, folder: Path, sample: int
-    ):
-        super().__init__(program, workload, name, folder, sample)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        server = urllib.parse.urlsplit(PG_URL)
-        del self.env["PG_URL"]
-        self.env |= {
-            "PG_HOST": server.hostname or "localhost",
-            "PG_PORT": str(server.port or 5432),
-            "PG_USER": server.username or "postgres",
-            "PG_PASSWORD": urllib.parse.unquote(server.password or ""),
-            "PGTZ": "UTC",
-            "OPENSEARCH": str(engine_version().startswith("OpenSearch")),
-            "REDIS_URL": f"redis://127.0.0.1:{port}/0",
-        }
-        self.spawn(
-            "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""
-        )
-        wait_for("Redis to start", lambda: "Ready to accept" in self.said(), 30)
+@dataclass(frozen=True)
+class Contestant:
+    kind: type[Trial]
+    program: str
 
 
 def fresh_name() -> str:
@@ -186,12 +175,16 @@ class Bench:
     """What the suites are given: the programs, the sizes, and databases to order."""
 
     binary: str
-    pgsync: str | None
+    peers: list[Contestant]
     documents: int
     sample: int
     outage_seconds: float
     rounds: int
     templates: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def ours(self) -> Contestant:
+        return Contestant(Trial, self.binary)
 
     def share(self, fraction: float) -> int:
         return max(2, round(self.documents * fraction))
@@ -213,16 +206,16 @@ class Bench:
         return self.templates[setup]
 
     @contextmanager
-    def trial(self, workload: Workload, pgsync: str | None = None) -> Iterator[Trial]:
+    def trial(
+        self, workload: Workload, who: Contestant | None = None
+    ) -> Iterator[Trial]:
         name, template = fresh_name(), self.template(workload.setup)
         # Copying files writes no WAL, and ends in a checkpoint. PostgreSQL 14 knows no other way.
         has_strategy = int(sql("postgres", "SHOW server_version_num")) >= 150000
         strategy = "STRATEGY file_copy" if has_strategy else ""
         with tempfile.TemporaryDirectory() as folder:
-            kind = PGSyncTrial if pgsync else Trial
-            trial = kind(
-                pgsync or self.binary, workload, name, Path(folder), self.sample
-            )
+            who = who or self.ours
+            trial = who.kind(who.program, workload, name, Path(folder), self.sample)
             try:
                 sql(
                     "postgres", f"CREATE DATABASE {name} TEMPLATE {template} {strategy}"

@@ -1,5 +1,6 @@
 """What is indexed: tables, a schema.json, and the SQL that says what the documents must be."""
 
+import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,15 @@ class Workload:
     expect: dict[str, str]
     """By the rest of the index's name: a query that gives each document's id and content."""
     files: dict[str, str] = field(default_factory=dict)
+
+
+def medians(rounds: list[Json]) -> Json:
+    """Each figure's median over the rounds."""
+    return {
+        key: round(statistics.median(figures[key] for figures in rounds), 3)
+        for key, value in rounds[0].items()
+        if not isinstance(value, bool)
+    }
 
 
 def entry(root: Json, suffix: str = "", **keys: object) -> Json:

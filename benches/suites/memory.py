@@ -2,9 +2,10 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 from ..catalogue import catalogue, tickets
-from ..following import Change, backlog, caught_up_daemon
+from ..following import TICKET, TRACK, Change, backlog, caught_up_daemon, first
 from ..judge import judge
 from ..loading import load
 from ..proxies import Relay
@@ -13,7 +14,6 @@ from ..trial import Bench, peak_mb
 from ..workload import Json
 from . import Cases, Rows, single
 
-TICKET = Change("mark", "UPDATE ticket SET mark = {mark} WHERE id = {id}")
 SURGES = {
     "one transaction": Change("mark", "UPDATE ticket SET mark = {mark}"),
     "one fan-out": Change("venue.mark", "UPDATE venue SET mark = {mark}"),
@@ -28,9 +28,35 @@ def surges(bench: Bench) -> Rows:
             # A new process each time, since a peak is never forgotten.
             yield (
                 name,
-                backlog(trial, caught_up_daemon(trial, TICKET), change, rows, 900),
+                backlog(trial, caught_up_daemon(trial, TICKET), change, first(rows)),
             )
             trial.stop()
+
+
+def large_value(bench: Bench) -> Rows:
+    """An update writes a huge value that no document shows, and another leaves one as it is."""
+    size = min(bench.share(3000), 10**9)
+    value, small = f"repeat('x', {size})", catalogue(10)
+    setup = f"""{small.setup}
+    ALTER TABLE album ADD master text;
+    ALTER TABLE track ADD master text;
+    UPDATE track SET master = {value} WHERE id = 2;"""
+    updates = {
+        "written to a root": Change(
+            "mark",
+            f"UPDATE album SET mark = {{mark}}, master = {value} WHERE id = {{id}}",
+        ),
+        "left as it is in a child": TRACK,
+    }
+    for name, change in updates.items():
+        with bench.trial(replace(small, setup=setup)) as trial:
+            load(trial)
+            figures = backlog(trial, caught_up_daemon(trial), change, range(2, 3))
+            yield (
+                name,
+                {"value_mb": size / 10**6}
+                | {key: figures[key] for key in ("own_cpu_s", "peak_mb")},
+            )
 
 
 def outage(bench: Bench) -> Json:
@@ -71,5 +97,6 @@ def outage(bench: Bench) -> Json:
 def cases(bench: Bench) -> Cases:
     return {
         "every row in": lambda: surges(bench),
+        "large value": lambda: large_value(bench),
         "engine outage": single(outage, bench),
     }
