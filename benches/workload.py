@@ -33,7 +33,10 @@ class Workload:
 def medians(rounds: list[Json]) -> Json:
     """Each figure's median over the rounds."""
     return {
-        key: round(statistics.median(figures[key] for figures in rounds), 3)
+        key: round(
+            statistics.median(figures[key] for figures in rounds),
+            None if isinstance(value, int) else 3,
+        )
         for key, value in rounds[0].items()
         if not isinstance(value, bool)
     }
