@@ -147,12 +147,13 @@ impl Renames {
             return Vec::new();
         }
         let text = text_of(&entry.definition);
-        let with = |is_meant: &dyn Fn(&str, &str) -> bool| {
+        let with = |is_meant: &dyn Fn(&Binding, &str, &str) -> bool| {
             let mut found: Vec<Renamed> = Vec::new();
-            for renamed in bindings
-                .iter()
-                .filter_map(|binding| renamed(entry, binding, catalog, is_meant))
-            {
+            for renamed in bindings.iter().filter_map(|binding| {
+                renamed(entry, binding, catalog, &|former, current| {
+                    is_meant(binding, former, current)
+                })
+            }) {
                 if !found
                     .iter()
                     .any(|known| known.oid == renamed.oid || known.table == renamed.table)
@@ -162,16 +163,15 @@ impl Renames {
             }
             Renames(found)
         };
-        let is_needed = |former: &str| match resolves {
-            true => (bindings.iter())
-                .any(|bound| excludes(&entry.nodes, (&bound.schema, &bound.table), former)),
+        let is_needed = |bound: &Binding, former: &str| match resolves {
+            true => excludes(&entry.nodes, (&bound.schema, &bound.table), former),
             false => mentions(&text, former),
         };
-        let mut candidates = vec![with(&|former, current| {
-            is_needed(former) && !mentions(&text, current)
+        let mut candidates = vec![with(&|bound, former, current| {
+            is_needed(bound, former) && !mentions(&text, current)
         })];
         // The current name may be mentioned only as another table's column.
-        candidates.extend((!resolves).then(|| with(&|former, _| is_needed(former))));
+        candidates.extend((!resolves).then(|| with(&|bound, former, _| is_needed(bound, former))));
         candidates.dedup();
         candidates.retain(|renames| !renames.0.is_empty());
         candidates

@@ -112,7 +112,7 @@ fn a_corrected_plugin_restores_its_rejections() {
 
 #[test]
 fn a_retry_that_changes_nothing_writes_and_logs_nothing() {
-    let case = shops("quiet_retry", "CASE WHEN n > 2 THEN 'Atlantis' END");
+    let case = shops("quiet_retry", "CASE WHEN n > 6 THEN 'Atlantis' END");
     case.bootstrap();
     let proxy = case.proxy_engine();
     case.run(&["run", "--once"])
