@@ -60,6 +60,9 @@ pub struct Relation {
     pub unlogged: bool,
     /// A published partition can be made unlogged, filled and made logged again. Only this tells.
     pub partition_file: Option<Oid>,
+    /// The number of the first column by whose range or list it is partitioned.
+    #[serde(default)]
+    pub ranged_by: Option<i16>,
     pub populated: bool,
     pub owned: bool,
     /// Our role may refresh it, if it is a materialized view.
@@ -230,6 +233,19 @@ impl Catalog {
 
     pub fn all<'a>(&'a self, oids: &'a [Oid]) -> impl Iterator<Item = &'a Relation> {
         oids.iter().filter_map(|oid| self.relations.get(oid))
+    }
+
+    /// Whether it, or each of its partitions, has an index whose first column `leads`.
+    pub fn is_indexed(&self, relation: &Relation, leads: &dyn Fn(&str) -> bool) -> bool {
+        let mut firsts = relation
+            .indexes
+            .iter()
+            .flat_map(|index| index.columns.first());
+        firsts.any(|name| leads(name))
+            || (relation.kind == RelationKind::Partitioned
+                && self
+                    .all(&relation.children)
+                    .all(|part| self.is_indexed(part, leads)))
     }
 
     pub fn estimated_rows(&self, relation: &Relation) -> u64 {

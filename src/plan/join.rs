@@ -2,7 +2,7 @@
 
 use postgres_protocol::escape::escape_identifier;
 
-use super::catalog::{Catalog, ForeignKey, Relation, RelationKind};
+use super::catalog::{ForeignKey, Relation, RelationKind};
 use super::context::Context;
 use super::key::KeyColumn;
 use crate::problem::{Place, Problem};
@@ -175,7 +175,8 @@ pub fn advise_index(
     columns: &[KeyColumn],
     place: &Place,
 ) -> bool {
-    if relation.kind == RelationKind::View || is_indexed(context.catalog, relation, columns) {
+    let leads = |name: &str| columns.iter().any(|column| column.name == name);
+    if relation.kind == RelationKind::View || context.catalog.is_indexed(relation, &leads) {
         return false;
     }
     let names: Vec<_> = columns
@@ -214,16 +215,4 @@ pub fn advise_index(
         context.report(problem.at(place).fix(fix));
     }
     true
-}
-
-fn is_indexed(catalog: &Catalog, relation: &Relation, columns: &[KeyColumn]) -> bool {
-    let leads = |name: &String| columns.iter().any(|column| column.name == *name);
-    relation
-        .indexes
-        .iter()
-        .any(|index| index.columns.first().is_some_and(leads))
-        || (relation.kind == RelationKind::Partitioned
-            && catalog
-                .all(&relation.children)
-                .all(|part| is_indexed(catalog, part, columns)))
 }

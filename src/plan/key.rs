@@ -5,7 +5,7 @@
 
 use postgres_protocol::escape::escape_identifier;
 
-use super::catalog::{Catalog, Column, Oid, Relation};
+use super::catalog::{Catalog, Column, Oid, Relation, RelationKind};
 
 pub const SEPARATOR: char = '\0';
 /// How many readings of one `_id` we look for before calling it too ambiguous to index.
@@ -37,6 +37,8 @@ pub struct KeyColumn {
     pub element: Option<Oid>,
     pub loose_collation: Option<String>,
     pub inverted_index: bool,
+    /// A batch of its values is looked up in the index of every partition.
+    pub probes_partitions: bool,
 }
 
 impl KeyColumn {
@@ -67,6 +69,9 @@ impl KeyColumn {
                 .indexes
                 .iter()
                 .any(|index| index.inverted && index.columns.contains(&column.name)),
+            probes_partitions: relation.kind == RelationKind::Partitioned
+                && relation.ranged_by != Some(column.number)
+                && catalog.is_indexed(relation, &|name| name == column.name),
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Matching {
     pub slot: String,
     from: Vec<String>,
     conditions: Vec<String>,
+    /// Repeats a condition in the form that the server can use an index for.
+    probe: Option<String>,
 }
 
 impl Matching {
@@ -45,11 +47,25 @@ impl Matching {
             } else {
                 &target.cast
             };
+            let is_given = format!("{} = ANY ($1::{cast}[])", target.sql);
+            // The server estimates each value that it can see for each partition, which takes ten
+            // times as long as the read. It sees none in a CASE, or behind a SELECT.
+            let (condition, probe) = match target.probes_partitions {
+                true => (
+                    format!("CASE WHEN {is_given} THEN true END"),
+                    Some(format!(
+                        "{} = ANY ((SELECT $1::{cast}[])::{cast}[])",
+                        target.sql
+                    )),
+                ),
+                false => (is_given, None),
+            };
             return Matching {
                 input: Input::ByValue(target.form),
                 slot: target.sql.clone(),
                 from: vec![table.to_owned()],
-                conditions: vec![format!("{} = ANY ($1::{cast}[])", target.sql)],
+                conditions: vec![condition],
+                probe,
             };
         }
         let mut from = vec![table.to_owned()];
@@ -96,6 +112,7 @@ impl Matching {
             slot: "pg2s_slot".to_owned(),
             from,
             conditions,
+            probe: None,
         }
     }
 
@@ -120,6 +137,7 @@ impl Matching {
             slot: "pg2s_linked".to_owned(),
             from: vec![table.to_owned(), format!("({inner}) pg2s_links")],
             conditions: joins.collect(),
+            probe: None,
         }
     }
 
@@ -138,8 +156,12 @@ impl Matching {
             "SELECT {} FROM {} WHERE {}",
             list.join(", "),
             self.from.join(", "),
-            self.conditions.join(" AND ")
+            self.all_conditions().join(" AND ")
         )
+    }
+
+    fn all_conditions(&self) -> Vec<String> {
+        Vec::from_iter(self.conditions.iter().chain(&self.probe).cloned())
     }
 
     /// Output names are our own, so that a name in `order_by` always means the table's column.
@@ -196,7 +218,7 @@ impl Matching {
         Lookup::new(
             Some(self.input.clone()),
             &self.from,
-            &self.conditions,
+            &self.all_conditions(),
             wanted,
         )
     }

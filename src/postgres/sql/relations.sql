@@ -19,6 +19,7 @@ SELECT json_build_object(
     'oid', c.oid::int8, 'schema', n.nspname, 'name', c.relname, 'kind', c.relkind,
     'identity', c.relreplident, 'unlogged', c.relpersistence = 'u', 'populated', c.relispopulated,
     'partition_file', CASE WHEN c.relispartition THEN c.relfilenode::int8 END,
+    'ranged_by', (SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = c.oid AND partstrat <> 'h'),
     'owned', pg_has_role(c.relowner, 'USAGE'),
     'maintainable', CASE WHEN current_setting('server_version_num')::int >= 170000
                          THEN has_table_privilege(c.oid, 'MAINTAIN') ELSE pg_has_role(c.relowner, 'USAGE') END,
