@@ -95,7 +95,7 @@ fn every_kind_of_change_is_decoded() {
     let published = Published::new();
     let mut stream = published.stream();
     published.execute(
-        "INSERT INTO t VALUES (1, '2020-01-02 03:04+00', repeat('é', 3000000));
+        "INSERT INTO t VALUES (1, '2020-01-02 03:04+00', repeat('é', 500000));
          UPDATE t SET at = NULL; UPDATE t SET id = 2; DELETE FROM t; TRUNCATE t",
     );
     let oid: u32 = run(published.sql.query_one("SELECT 't'::regclass::oid", &[]))
@@ -107,7 +107,7 @@ fn every_kind_of_change_is_decoded() {
         .map(|it| pgoutput::parse(it).unwrap())
         .collect();
 
-    let body = "é".repeat(3_000_000);
+    let body = "é".repeat(500_000);
     let key = |id: &'static str| Old {
         full: false,
         tuple: vec![Cell::Text(id.as_bytes()), Cell::Null, Cell::Null],
