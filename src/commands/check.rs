@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
-use super::{SchemaFile, leftovers, privileges, slots};
+use super::{SchemaFile, leftovers, slots};
 use crate::postgres::control::Control;
 use crate::postgres::leadership;
 use crate::postgres::planning::Planned;
 use crate::problem::{Problem, Severity, any_error};
 use crate::program::Processes;
 use crate::search::state::{Job, JobQueue, Work};
-use crate::search::{Cluster, template};
+use crate::search::{Cluster, privileges, template};
 use crate::sync::lifecycle::dry_run::DryRun;
 use crate::sync::lifecycle::{Decision, Intent, Placement, Survey, rivals};
 use crate::sync::supervisor::election;

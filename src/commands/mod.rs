@@ -7,7 +7,6 @@ pub mod contents;
 pub mod init;
 mod leftovers;
 pub mod preview;
-mod privileges;
 pub mod promote;
 pub mod run;
 mod schema_file;

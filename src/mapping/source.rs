@@ -42,3 +42,48 @@ pub fn has_type(mapping: &Value, types: &[&str]) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_way_to_rebuild_the_source_is_seen() {
+        let field = |kind: &str| json!({"properties": {"a": {"type": kind}}});
+        let created = |version: &str| json!({"index.version.created": version});
+        for (settings, mappings, expected) in [
+            (
+                json!({"index.derived_source.enabled": "true"}),
+                field("long"),
+                false,
+            ),
+            (
+                json!({"index.mapping.source.mode": "SYNTHETIC"}),
+                field("long"),
+                false,
+            ),
+            (
+                json!({"index.mapping.source.mode": "STORED"}),
+                field("long"),
+                true,
+            ),
+            (
+                json!({DERIVED_KNN_SOURCE: "true"}),
+                field("knn_vector"),
+                false,
+            ),
+            (json!({DERIVED_KNN_SOURCE: "true"}), field("long"), true),
+            (created("9039001"), field("dense_vector"), false),
+            (created("8536000"), field("dense_vector"), true),
+            (json!({}), json!({"_source": {"excludes": ["a"]}}), false),
+        ] {
+            assert_eq!(
+                is_kept(&settings, &mappings),
+                expected,
+                "{settings} {mappings}"
+            );
+        }
+    }
+}

@@ -6,6 +6,11 @@ use super::wire::Wire;
 use crate::postgres::Error;
 
 const PROCESS: &str = "SELECT pg_catalog.pg_backend_pid()";
+/// Which connection asks next. A pool that lends out its last used process first fails where they
+/// take turns, and one that goes round fails where one asks twice.
+const TURNS: [usize; 6] = [0, 1, 1, 0, 0, 1];
+/// Other clients' traffic can shuffle the pool in our favour now and then, but not every time.
+const ROUNDS: usize = 5;
 
 /// Whether something between us and the server has made up the process id of the login.
 pub async fn is_present(wire: &mut Wire, announced_pid: i32) -> Result<bool, Error> {
@@ -13,18 +18,18 @@ pub async fn is_present(wire: &mut Wire, announced_pid: i32) -> Result<bool, Err
 }
 
 /// Fails unless each of two connections keeps a server process to itself.
-pub async fn require_sessions(wires: [&mut Wire; 2]) -> Result<(), Error> {
-    let mut seen = Vec::new();
-    for wire in wires {
+pub async fn require_sessions(mut wires: [&mut Wire; 2]) -> Result<(), Error> {
+    let mut own = Vec::new();
+    for wire in &mut wires {
         // Some poolers, such as RDS Proxy, hold on to a connection once it has a setting.
         wire.query("SET pg2search.session = on").await?;
-        for _ in 0..3 {
-            seen.push(wire.query(PROCESS).await?);
-        }
+        own.push(wire.query(PROCESS).await?);
     }
-    let (first, second) = seen.split_at(seen.len() / 2);
-    let is_steady = |seen: &[_]| seen.iter().all(|process| *process == seen[0]);
-    if is_steady(first) && is_steady(second) && first != second {
+    let mut is_kept = own[0] != own[1];
+    for turn in TURNS.into_iter().cycle().take(ROUNDS * TURNS.len()) {
+        is_kept = is_kept && wires[turn].query(PROCESS).await? == own[turn];
+    }
+    if is_kept {
         return Ok(());
     }
     let error = Error::lasting("it is a pooler that shares connections between clients");

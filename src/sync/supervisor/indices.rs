@@ -7,8 +7,8 @@ use futures_util::future::try_join_all;
 use super::config::{Config, Goal};
 use crate::problem::Problem;
 use crate::schema::STATE_INDEX;
-use crate::search::generation;
 use crate::search::state::{self, Job, JobQueue};
+use crate::search::{Cluster, generation, privileges};
 use crate::sync::error::Error;
 use crate::sync::indexer::BulkLimits;
 use crate::sync::indexer::doubt_earlier_writes;
@@ -61,6 +61,8 @@ impl Indices {
                 .count()
         };
         let (was_blocked, has_locked) = (blocked(&decided), decided.len() < names.len());
+
+        block_forbidden_swaps(cluster, &mut decided).await?;
 
         let opener = Opener {
             deployment: &settings.name,
@@ -138,6 +140,25 @@ fn decide(config: &Config, survey: &Survey, index: &str, jobs: &[Job]) -> (Decis
         survey.decide(&config.deployment, &config.assignment, index, intent),
         job.cloned(),
     )
+}
+
+/// So that no load is made for nothing.
+async fn block_forbidden_swaps(
+    cluster: &Cluster,
+    decided: &mut [(Decision, Option<Job>)],
+) -> Result<(), Error> {
+    for (decision, _) in decided {
+        if let Some(order) = decision
+            .cutover
+            .as_ref()
+            .filter(|_| decision.load_reason().is_some())
+            && let Some(problem) =
+                privileges::missing_for_swap(cluster, &decision.index, &order.outgoing).await?
+        {
+            decision.block(problem);
+        }
+    }
+    Ok(())
 }
 
 /// Blocks the edits in place that must wait for `promote`. Tells whether any could not be tried.

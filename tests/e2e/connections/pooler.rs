@@ -83,3 +83,21 @@ fn a_transaction_pooler_is_refused_before_our_settings_reach_its_other_clients()
         output.fails().says("pool_mode = session");
     }
 }
+
+#[test]
+fn a_busy_transaction_pooler_is_refused_every_time() {
+    let case = library::case("busy_pool", 3);
+    let pooler = Pooler::for_reads_of(&case, "pool_mode = transaction");
+    let clients = [1, 2, 3].map(|book| {
+        let application = Db::new(&pooler.url);
+        let write = format!("UPDATE book SET price = 1 WHERE id = {book}; SELECT pg_sleep(0.003)");
+        Background::repeat(move |_| application.sql(&write))
+    });
+    for _ in 0..20 {
+        case.run(&["check"]).fails().says("pool_mode = session");
+    }
+    for client in clients {
+        client.wait_for_rounds(5);
+        client.finish();
+    }
+}

@@ -10,11 +10,11 @@ use crate::support::*;
 /// matches. `check` cannot try the last three of OpenSearch, which are judged only at a shard.
 const NOT_CHECKED: [&str; 11] = [
     "cluster:monitor/health",
+    "cluster:monitor/tasks/lists",
     "cluster:monitor/nodes/info",
     "cluster:admin/ingest/pipeline/get",
     "cluster:admin/ingest/pipeline/simulate",
     "read_pipeline",
-    "indices:admin/index_template/simulate",
     "indices:monitor/stats",
     "auto_configure",
     "indices:admin/mapping/auto_put",
@@ -65,6 +65,7 @@ fn the_documented_role_runs_every_command_and_check_names_what_it_lacks() {
     each_missing_privilege_is_named(&engine);
     an_alias_beyond_the_role_is_found_before_the_load(&engine);
     if !engine.admin.is_opensearch() {
+        an_index_behind_an_alias_needs_its_own_name(&engine);
         an_api_key_with_the_role_will_do(&engine);
     }
 }
@@ -182,8 +183,9 @@ fn each_missing_privilege_is_named(engine: &Secured) {
             };
             engine.log_in(&case, &without(&role, list, privilege));
             let output = case.run(&["check"]);
+            let code = i32::from(privilege != "indices:admin/index_template/simulate");
             assert!(
-                output.code == Some(1) && output.mentions(action),
+                output.code == Some(code) && output.mentions(action),
                 "without {privilege}: {output}"
             );
         }
@@ -213,7 +215,10 @@ fn an_alias_beyond_the_role_is_found_before_the_load(engine: &Secured) {
             .fails()
             .says(r#"lacks indices:admin/aliases on the alias "catalogue""#);
         case.wait_for_index_count(1);
-        allowed(&case, &["run", "--once"]);
+        let daemon = case.daemon();
+        case.drop_slot();
+        daemon.wait_for(r#"on the alias "catalogue""#);
+        daemon.stop().never_says("loading");
         role["indices"][0]["names"]
             .as_array_mut()
             .unwrap()
@@ -222,6 +227,20 @@ fn an_alias_beyond_the_role_is_found_before_the_load(engine: &Secured) {
     }
     allowed(&case, &["bootstrap"]);
     assert_eq!(case.engine.indices("catalogue"), [case.generation()]);
+}
+
+fn an_index_behind_an_alias_needs_its_own_name(engine: &Secured) {
+    let case = library::stock(engine.case("behind_an_alias"), 3);
+    engine.log_in(&case, &engine.documented_role(&case));
+    let real = case.named("v1");
+    case.engine
+        .put(&format!("/{real}"), json!({"aliases": {&case.name: {}}}));
+    for command in ["check", "run"] {
+        case.run(&[command])
+            .fails()
+            .says(&format!("on the index {real:?}"));
+    }
+    assert!(!case.db.holds("EXISTS (TABLE pg_publication)"));
 }
 
 fn an_api_key_with_the_role_will_do(engine: &Secured) {

@@ -7,7 +7,7 @@ use elasticsearch::indices::{
     IndicesCreateParts, IndicesDeleteParts, IndicesGetAliasParts, IndicesGetIndexTemplateParts,
     IndicesGetMappingParts, IndicesGetParts, IndicesGetSettingsParts, IndicesGetTemplateParts,
     IndicesPutMappingParts, IndicesPutSettingsParts, IndicesRefreshParts,
-    IndicesUpdateAliasesParts,
+    IndicesSimulateTemplateParts, IndicesUpdateAliasesParts,
 };
 use elasticsearch::security::SecurityHasPrivilegesParts;
 use elasticsearch::{
@@ -17,11 +17,12 @@ use elasticsearch::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::Cluster;
-use super::client::Method::{Delete, Get, Post, Put};
-use super::client::{Error, Request};
 use crate::mapping::Engine;
+use crate::search::Cluster;
+use crate::search::client::Method::{Delete, Get, Post, Put};
+use crate::search::client::{Error, Request};
 
+pub const SIMULATE: &str = "indices:admin/index_template/simulate";
 const PROBES_AT_ONCE: usize = 4;
 
 /// An action by the engines' own name for it, and a request that needs it.
@@ -171,12 +172,47 @@ async fn missing_writes(cluster: &Cluster, unused: &str) -> Result<Vec<&'static 
         ];
         return refused(cluster, probes).await;
     }
-    // Elasticsearch judges a write only at its shard, but it can be asked.
-    let mut actions = vec![index, update, delete];
-    let question = json!({"index": [{"names": [unused], "privileges": actions}]});
+    // Elasticsearch judges a write only at its shard.
+    denied(cluster, unused, vec![index, update, delete]).await
+}
+
+/// The actions that are missing to write an index in place, or to take it over. As it exists, they
+/// cannot be tried, and only Elasticsearch can be asked.
+pub async fn missing_on_existing(
+    cluster: &Cluster,
+    index: &str,
+) -> Result<Vec<&'static str>, Error> {
+    if cluster.dialect.engine == Engine::OpenSearch {
+        return Ok(Vec::new());
+    }
+    let actions = vec![
+        "indices:admin/aliases",
+        "indices:admin/refresh",
+        "indices:data/read/search",
+        "indices:data/write/index",
+        "indices:data/write/delete",
+    ];
+    denied(cluster, index, actions).await
+}
+
+pub async fn may_simulate(cluster: &Cluster) -> Result<bool, Error> {
+    let trial = json!({"index_patterns": ["pg2search-trial"]});
+    let request = Request::to(Post, IndicesSimulateTemplateParts::None.url()).json(&trial);
+    Ok(refused(cluster, vec![(SIMULATE, request)])
+        .await?
+        .is_empty())
+}
+
+/// Those of `actions` that Elasticsearch says we may not take on `index`.
+async fn denied(
+    cluster: &Cluster,
+    index: &str,
+    mut actions: Vec<&'static str>,
+) -> Result<Vec<&'static str>, Error> {
+    let question = json!({"index": [{"names": [index], "privileges": actions}]});
     let request = Request::to(Post, SecurityHasPrivilegesParts::None.url()).json(&question);
     match cluster.json(request.read_only()).await {
-        Ok(answer) => actions.retain(|action| answer["index"][unused][*action] == false),
+        Ok(answer) => actions.retain(|action| answer["index"][index][*action] == false),
         // Its security is off, and the credentials are for a proxy.
         Err(Error::Refused { .. }) => actions.clear(),
         Err(error) => return Err(error),
