@@ -12,10 +12,9 @@ fn a_change_is_refreshed_unless_the_index_has_its_own_interval() {
         json!({"index": paced, "setting": {"refresh_interval": "1h"}, "nodes": library::titles()}),
         json!({"nodes": library::titles()}),
     ]);
+    case.bootstrap();
     let proxy = case.proxy_engine();
     let _daemon = case.daemon();
-    case.expect(library::TITLES);
-    case.expect_in(&paced, library::TITLES);
     let generation = case.generation();
     let refreshes = proxy.intercept(
         move |request| request.is_refresh() && request.path.contains(&generation),

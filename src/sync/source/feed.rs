@@ -192,13 +192,12 @@ impl Feed {
     }
 
     pub async fn index(&self, keys: Vec<String>, mode: Mode) -> Result<(), Error> {
-        let is_change = mode == Mode::Change;
-        let is_charged = is_change && self.plan().reads_unindexed && self.is_trickle(keys.len());
+        let (is_change, size) = (mode == Mode::Change, keys.len());
         self.writing.fetch_add(is_change.into(), Ordering::SeqCst);
         let outcome = self.indexer.index(keys, mode).await;
         self.writing.fetch_sub(is_change.into(), Ordering::SeqCst);
         let outcome = outcome?;
-        if is_charged {
+        if is_change && self.plan().reads_unindexed && self.is_trickle(size) {
             self.table_scans.spend(outcome.reading);
         }
         self.note(&outcome);

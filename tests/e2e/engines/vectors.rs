@@ -28,7 +28,9 @@ fn field(case: &Case) -> Value {
         true => {
             json!({"type": "knn_vector", "dimension": 2, "method": {"name": "hnsw", "engine": "lucene"}})
         }
-        false => json!({"type": "dense_vector", "dims": 2, "index": true, "similarity": "l2_norm"}),
+        // Quantized, as by default, two dimensions lose their order.
+        false => json!({"type": "dense_vector", "dims": 2, "index": true, "similarity": "l2_norm",
+            "index_options": {"type": "hnsw"}}),
     }
 }
 
