@@ -87,6 +87,7 @@ fn a_transaction_pooler_is_refused_before_our_settings_reach_its_other_clients()
 #[test]
 fn a_busy_transaction_pooler_is_refused_every_time() {
     let case = library::case("busy_pool", 3);
+    case.bootstrap();
     let pooler = Pooler::for_reads_of(&case, "pool_mode = transaction");
     let clients = [1, 2, 3].map(|book| {
         let application = Db::new(&pooler.url);
@@ -94,7 +95,7 @@ fn a_busy_transaction_pooler_is_refused_every_time() {
         Background::repeat(move |_| application.sql(&write))
     });
     for _ in 0..20 {
-        case.run(&["check"]).fails().says("pool_mode = session");
+        case.run(&["verify"]).fails().says("pool_mode = session");
     }
     for client in clients {
         client.wait_for_rounds(5);
