@@ -50,6 +50,8 @@ pub struct Outlook {
     pub database: String,
     /// Why it would be loaded; absent if it would carry on.
     pub load: Option<String>,
+    /// What an edit does that is applied without writing a document.
+    pub update: Option<String>,
     /// A finished rebuild waits for `promote`.
     #[serde(rename = "held")]
     pub is_held: bool,
@@ -130,7 +132,8 @@ pub async fn check(
         let loads = |index: &&str| {
             let mut outlooks = findings.indices.iter();
             !matches!(purpose, Purpose::Follow { .. })
-                || !outlooks.any(|it| it.index == *index && it.load.is_none())
+                || !outlooks
+                    .any(|it| it.index == *index && it.load.is_none() && it.update.is_none())
         };
         let indices = assignments.iter().flat_map(Assignment::indices);
         match privileges::missing(cluster, &Vec::from_iter(indices.filter(loads))).await {
@@ -335,6 +338,7 @@ impl Examination<'_> {
                     index: index.to_owned(),
                     database: assignment.database.clone(),
                     load: decision.load_reason().map(|reason| reason.to_string()),
+                    update: decision.update(),
                     is_held: decision.held().is_some(),
                     exists: survey.stored[index].searched(index).next().is_some(),
                 });
@@ -419,7 +423,7 @@ async fn objection(
                 .fix("create it first, or remove \"pipeline\""),
         ));
     }
-    if placement.index.is_some() {
+    if placement.index.is_some() && placement.amendment.is_none() {
         return Ok(None);
     }
     let refusal = template::objection(cluster, &template::index_body(cluster, made).await?).await?;

@@ -34,7 +34,7 @@ pub struct IndexStatus {
     pub index: String,
     pub database: String,
     pub state: State,
-    /// Why it needs attention, is held, or has to be loaded.
+    /// Why it needs attention, is held, or has to be loaded or updated.
     pub reason: Option<String>,
     /// It is blocked, held unasked, stale beside a held rebuild, or mostly rejected.
     pub needs_attention: bool,
@@ -197,6 +197,9 @@ async fn of_index(
     let load_reason = decision
         .load_reason()
         .filter(|_| matches!(state, State::Outdated | State::Stopped));
+    let update = decision.update().map(|update| {
+        format!("the next start or reload updates it in place, since the edit only {update}")
+    });
     Ok(IndexStatus {
         index: index.to_owned(),
         database: assignment.database.clone(),
@@ -207,7 +210,8 @@ async fn of_index(
         reason: blocked
             .or(held.map(|held| held.to_string()))
             .or(mostly_rejected)
-            .or(load_reason.map(|reason| reason.to_string())),
+            .or(load_reason.map(|reason| reason.to_string()))
+            .or(update),
         documents: contents.documents,
         lag_seconds,
         lag_bytes,

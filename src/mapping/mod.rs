@@ -3,6 +3,7 @@
 //! A default follows the column's type, so no first value decides it, and it is left out wherever
 //! the user has said anything about the field, directly or through `dynamic` or a dynamic template.
 
+pub mod changes;
 pub mod dialect;
 mod dynamic;
 mod screen;

@@ -6,6 +6,8 @@ use postgres_protocol::escape::escape_identifier;
 use serde::Deserialize;
 
 pub type Oid = u32;
+/// A table's file, and its TOAST table or 0.
+pub type Heap = (Oid, Oid);
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -14,6 +16,10 @@ pub struct Catalog {
     /// The named relations, their partitions, and whatever their views read.
     pub relations: BTreeMap<Oid, Relation>,
     pub row_estimates: BTreeMap<Oid, u64>,
+    /// Of the tables that hold rows.
+    pub heaps: BTreeMap<Oid, Heap>,
+    /// Every transaction before this one had ended when the catalog was read.
+    pub horizon: u64,
     /// Every relation's schema and name, loaded only when one that was named is missing.
     pub names: Vec<(String, String)>,
     pub types: BTreeMap<Oid, Type>,
@@ -63,6 +69,8 @@ pub struct Relation {
     /// The number of the first column by whose range or list it is partitioned.
     #[serde(default)]
     pub ranged_by: Option<i16>,
+    /// Changes whenever it is attached to a parent, even to the one that it had.
+    pub attachment: Option<String>,
     pub populated: bool,
     pub owned: bool,
     /// Our role may refresh it, if it is a materialized view.
@@ -126,6 +134,7 @@ pub struct Column {
     /// The declared type as the server prints it, such as `geometry(Point,4326)`.
     pub declared: String,
     pub generated: Generated,
+    pub collation: Option<Oid>,
     /// The column's collation, if it lets different texts be equal.
     pub loose_collation: Option<String>,
     /// The entry that is being planned left it out before a rename.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::{Catalog, Column, Oid, Questions, Refusal, Relation};
 use super::expression::{self, Objection};
-use super::fingerprint::Layout;
+use super::fingerprint::{Layout, Meaning};
 use super::key::KeyColumn;
 use super::{Hop, Watch};
 use crate::problem::{MOST_PROBLEMS, Place, Problem, Severity, abridge};
@@ -24,6 +24,7 @@ pub struct Context<'a> {
     /// The relations that statements name.
     pub read: BTreeSet<Oid>,
     pub layout: Layout,
+    pub meaning: Meaning,
 }
 
 impl<'a> Context<'a> {
@@ -38,6 +39,7 @@ impl<'a> Context<'a> {
             watches: Vec::new(),
             read: BTreeSet::new(),
             layout: Layout::default(),
+            meaning: Meaning::default(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! The hashes by which a stored index is compared with today's definition and catalog.
 
+mod meaning;
 mod spelling;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -11,12 +13,15 @@ use postgres_protocol::escape::escape_identifier;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::catalog::{Catalog, Oid};
+use super::catalog::{Catalog, Column, Generated, Oid, Relation, RelationKind};
 use super::key::KeyColumn;
 use super::{ColumnField, Plan};
 use crate::mapping::has_default_keywords;
+use crate::problem::Place;
 use crate::transform::{Flow, Steps};
+pub use meaning::{Meaning, Resolved};
 use spelling::{list, optional, quoted};
+pub use storage::{Since, Storage};
 
 /// Keys under which the order of keys has a meaning.
 const ORDERED: [&str; 2] = ["replace", "shape"];
@@ -99,6 +104,18 @@ impl Layout {
         });
         fingerprints.collect()
     }
+
+    /// Likewise. `root` is the place of the entry's `nodes`.
+    pub fn meanings(&self, flow: &Flow, meaning: &Meaning, root: &Place) -> Vec<String> {
+        let outputs = flow.outputs().iter().enumerate();
+        let meanings = outputs.map(|(position, output)| {
+            let mut lines: Vec<&str> = self.0.iter().map(String::as_str).collect();
+            lines.extend(flow.editions(position));
+            lines.sort_unstable();
+            definition_hash(&json!([meaning.of(output, root), lines]))
+        });
+        meanings.collect()
+    }
 }
 
 /// Covers what the stream does not show: a table replaced, attached, detached or published anew,
@@ -109,12 +126,48 @@ pub fn revision(
     publication: &str,
     ignored: &BTreeSet<Oid>,
 ) -> String {
+    hash(&describe(
+        plan,
+        catalog,
+        publication,
+        ignored,
+        Detail::Traces,
+    ))
+}
+
+/// How the columns and files of tables are described.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    /// By what any `ALTER` or rewrite leaves behind.
+    Traces,
+    /// By what stored values stand for.
+    Types,
+}
+
+fn followed<'a>(
+    plan: &'a Plan,
+    catalog: &'a Catalog,
+    ignored: &'a BTreeSet<Oid>,
+) -> impl Iterator<Item = &'a Relation> {
+    (plan.relations.difference(ignored)).filter_map(|oid| catalog.relations.get(oid))
+}
+
+fn used_columns<'a>(plan: &'a Plan, relation: &'a Relation) -> impl Iterator<Item = &'a Column> {
+    let watches = Vec::from_iter(plan.watches.iter().filter(|it| it.table == relation.oid));
+    relation.columns.iter().filter(move |column| {
+        (watches.iter()).any(|watch| (watch.used.iter()).all(|used| used.contains(&column.name)))
+    })
+}
+
+fn describe(
+    plan: &Plan,
+    catalog: &Catalog,
+    publication: &str,
+    ignored: &BTreeSet<Oid>,
+    detail: Detail,
+) -> String {
     let (mut text, mut types) = (String::new(), BTreeSet::new());
-    for relation in plan
-        .relations
-        .difference(ignored)
-        .filter_map(|oid| catalog.relations.get(oid))
-    {
+    for relation in followed(plan, catalog, ignored) {
         let membership = relation.membership(publication);
         let key = relation.primary_key();
         let _ = write!(
@@ -124,39 +177,50 @@ pub fn revision(
             optional(membership.map(|membership| optional(membership.entry))),
             optional(key.map(|key| list(&key.columns, |name| quoted(name)))),
             optional(relation.query_tree.as_deref().map(quoted)),
-            optional(relation.partition_file)
-        );
-        let watches = || {
-            plan.watches
-                .iter()
-                .filter(|watch| watch.table == relation.oid)
-        };
-        for column in &relation.columns {
-            if watches().any(|watch| {
-                watch
-                    .used
-                    .as_ref()
-                    .is_none_or(|used| used.contains(&column.name))
-            }) {
-                let _ = write!(
-                    text,
-                    "{} {} {};",
-                    quoted(&column.name),
-                    column.number,
-                    column.revision
-                );
-                collect_types(catalog, column.type_oid, &mut types);
+            match detail {
+                Detail::Traces => optional(relation.partition_file),
+                Detail::Types => optional(relation.attachment.as_ref()),
             }
+        );
+        let is_table = matches!(
+            relation.kind,
+            RelationKind::Table | RelationKind::Partitioned
+        );
+        for column in used_columns(plan, relation) {
+            let is_stored = is_table && column.generated != Generated::Virtual;
+            let version = match detail {
+                Detail::Types if is_stored => stored_type(catalog, column),
+                _ => column.revision.clone(),
+            };
+            let _ = write!(
+                text,
+                "{} {} {version};",
+                quoted(&column.name),
+                column.number
+            );
+            collect_types(catalog, column.type_oid, &mut types);
         }
     }
     for found in types.iter().map(|oid| &catalog.types[oid]) {
+        if detail == Detail::Types && found.labels.is_none() && found.attributes.is_none() {
+            continue;
+        }
         let label = |(oid, label): &(Oid, String)| format!("({oid}, {})", quoted(label));
         let attribute = |(name, oid): &(String, Oid)| format!("({}, {oid})", quoted(name));
         let labels = optional(found.labels.as_ref().map(|all| list(all, label)));
         let attributes = optional(found.attributes.as_ref().map(|all| list(all, attribute)));
         let _ = write!(text, "{labels} {attributes};");
     }
-    hash(&text)
+    text
+}
+
+/// The same bytes can read or compare otherwise under another type or collation, but not under
+/// another length limit or domain.
+fn stored_type(catalog: &Catalog, column: &Column) -> String {
+    let found = catalog.base_type(column.type_oid);
+    let is_text = found.schema == "pg_catalog" && ["text", "varchar"].contains(&&*found.name);
+    let of_type = optional((!is_text).then_some(found.oid));
+    format!("{of_type} {}", optional(column.collation))
 }
 
 fn collect_types(catalog: &Catalog, oid: Oid, types: &mut BTreeSet<Oid>) {

@@ -29,7 +29,7 @@ use crate::schema::{self, Entry};
 use crate::transform::{Field, Flow, FlowOutput, Kind, Steps};
 use catalog::{Catalog, Oid, Questions, Relation, RelationKind};
 use context::Context;
-pub use fingerprint::{definition_hash, hash};
+pub use fingerprint::{Since, Storage, definition_hash, hash};
 use key::Form;
 use sql::{Lookup, Query};
 use types::Render;
@@ -60,8 +60,10 @@ pub struct Plan {
     /// A view's rows can change with time alone.
     pub reads_clock: bool,
     pub flow: Flow,
-    /// By output: changes when the index has to be built anew.
+    /// By output: changes with its definition, and with the types of its fields.
     pub fingerprints: Vec<String>,
+    /// By output: changes only when its documents may, but for the order of their fields.
+    pub meanings: Vec<String>,
     pub estimated_rows: u64,
     /// What the entry's names stand for, by which a later rename is recognised.
     pub bindings: Vec<renames::Binding>,
@@ -195,6 +197,7 @@ impl Plan {
             });
         Some(Plan {
             fingerprints: context.layout.fingerprints(&flow),
+            meanings: (context.layout).meanings(&flow, &context.meaning, &entry.nodes.place),
             entry: entry.clone(),
             root: root.node,
             key: root.key,
@@ -234,6 +237,7 @@ impl Plan {
         let flow = flow_alone(entry);
         Plan {
             fingerprints: vec![String::new(); flow.outputs().len()],
+            meanings: vec![String::new(); flow.outputs().len()],
             flow,
             only_deletes: true,
             ..self

@@ -3,6 +3,7 @@
 use super::catalog::Relation;
 use super::context::Context;
 use super::fields::Selection;
+use super::fingerprint::Resolved;
 use super::join::{self, Join};
 use super::key::KeyColumn;
 use super::sql::{Lookup, Matching, Query, enclosed};
@@ -188,6 +189,15 @@ fn resolve<'a>(
         &mut context.problems,
     );
     context.layout.add_node(&selection.columns, &steps);
+    let has_own_key = relation.primary_key().is_some();
+    let is_ordered_by_cells =
+        !has_own_key && !position.is_unique && position.gather != Gather::Aggregate;
+    let resolved = Resolved {
+        columns: Resolved::columns(&selection.columns, &selection.cells),
+        has_own_key,
+        reads_order: steps.reads_order || is_ordered_by_cells,
+    };
+    context.meaning.add_node(&node.place, resolved);
     let query = query?;
     let what = format!("the query that reads {relation}");
     let result_types = context
@@ -293,6 +303,7 @@ fn resolve_child<'a>(
         _ => Gather::All,
     };
     context.layout.add_join(&join.parent, &join.child);
+    context.meaning.add_join(&node.place, &join);
     let is_covered = |key: &[String]| {
         key.iter().all(|name| {
             join.child

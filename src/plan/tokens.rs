@@ -83,6 +83,54 @@ pub fn tokens(sql: &str) -> Result<(Vec<Token>, Vec<Range<usize>>), &'static str
     Ok(found.into_iter().unzip())
 }
 
+/// The same for SQL that differs only in spacing, comments and the case of unquoted words, provided
+/// that the server accepts it.
+pub fn without_layout(sql: &str) -> String {
+    let Ok((tokens, places)) = tokens(sql) else {
+        return sql.to_owned();
+    };
+    let is_joined = |at: usize| at > 0 && places[at - 1].end == places[at].start;
+    // The server may cut these otherwise: a continued string, `U&'…'`, and odd tags or spaces.
+    let is_odd = |(at, pair): (usize, &[Token])| match pair {
+        [Token::Literal, Token::Literal] | [Token::Symbol('$'), _] => true,
+        [word, Token::Symbol('&')] => word.is_word("u"),
+        [word, Token::Literal] => {
+            ["b", "x", "n"].iter().any(|it| word.is_word(it)) && !is_joined(at + 1)
+        }
+        _ => false,
+    };
+    if tokens.windows(2).enumerate().any(is_odd)
+        || sql.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii())
+    {
+        return sql.to_owned();
+    }
+    let is_operator =
+        |token: &Token| matches!(token, Token::Symbol(it) if "+-*/<>=~!@#%^&|`?".contains(*it));
+    let mut words: Vec<String> = Vec::new();
+    for (at, token) in tokens.iter().enumerate() {
+        let text = &sql[places[at].clone()];
+        match (token, words.last_mut()) {
+            (Token::Word(word), _) => words.push(word.clone()),
+            (_, Some(last)) if is_joined(at) && tokens[at - 1..=at].iter().all(is_operator) => {
+                last.push_str(text)
+            }
+            _ => words.push(text.to_owned()),
+        }
+    }
+    Vec::from_iter(words.iter().flat_map(|word| apart_from_signs(word))).join(" ")
+}
+
+/// The server reads `>-` as two operators, and `@-` as one.
+fn apart_from_signs(word: &str) -> Vec<&str> {
+    let is_plain = word.chars().all(|letter| "+-*/<>=".contains(letter));
+    let end = match is_plain {
+        true => word.trim_end_matches(['+', '-']).len().max(1),
+        false => word.len(),
+    };
+    let signs = (end..word.len()).map(|at| &word[at..=at]);
+    [&word[..end]].into_iter().chain(signs).collect()
+}
+
 fn after_comment(mut rest: &str) -> Option<&str> {
     let mut depth = 0;
     loop {

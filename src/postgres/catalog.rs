@@ -6,11 +6,16 @@ use tokio_postgres::error::SqlState;
 
 use super::Error;
 use super::control::{Control, object};
-use crate::plan::catalog::{Catalog, Oid, Relation, Type};
+use crate::plan::Since;
+use crate::plan::catalog::{Catalog, Oid, Relation, RelationKind, Type};
 
 const BY_SCHEMA_FROM: u32 = 150_000;
 const BY_SCHEMA: &str = "OR EXISTS (SELECT FROM pg_publication_namespace s JOIN pg_class a ON a.relnamespace = s.pnnspid \
     WHERE s.pnpubid = p.oid AND a.oid = ANY (lineage.oids))";
+const SERVER: &str = "SELECT json_build_array(current_setting('server_version_num')::int, \
+    pg_snapshot_xmin(pg_current_snapshot())::text::int8)::text";
+/// How many rows of a table are looked at for an old one.
+const SAMPLE: u32 = 100_000;
 const NAMES: &str = "SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
     WHERE c.relkind IN ('r', 'p', 'v', 'm') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' \
     AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e') \
@@ -41,9 +46,7 @@ pub async fn neighbours(control: &Control, oids: &[Oid]) -> Result<Vec<(String, 
 
 /// Loads the relations with these schemas and names.
 pub async fn load(control: &Control, wanted: &[(String, String)]) -> Result<Catalog, Error> {
-    let version: u32 = control
-        .object("SELECT current_setting('server_version_num')", &[])
-        .await?;
+    let (version, horizon): (u32, u64) = control.object(SERVER, &[]).await?;
     let sql = include_str!("sql/relations.sql").replace(
         "/* by schema */",
         if version >= BY_SCHEMA_FROM {
@@ -56,6 +59,7 @@ pub async fn load(control: &Control, wanted: &[(String, String)]) -> Result<Cata
         wanted.iter().map(|(schema, table)| (schema, table)).unzip();
     let mut catalog = Catalog {
         version,
+        horizon,
         ..Catalog::default()
     };
     for row in control.rows(&sql, &[&schemas, &tables]).await? {
@@ -63,6 +67,9 @@ pub async fn load(control: &Control, wanted: &[(String, String)]) -> Result<Cata
         catalog
             .row_estimates
             .insert(relation.oid, row.get::<_, i64>(1).max(0).unsigned_abs());
+        if relation.kind == RelationKind::Table {
+            catalog.heaps.insert(relation.oid, (row.get(2), row.get(3)));
+        }
         catalog.relations.insert(relation.oid, relation);
     }
     if wanted
@@ -118,6 +125,28 @@ pub async fn signature(control: &Control, catalog: &Catalog) -> Result<String, E
         )
         .await?;
     Ok(rows.first().map(|row| row.get(0)).unwrap_or_default())
+}
+
+/// Those of the `tables` that are seen to hold a row from before their transaction.
+pub async fn with_older_rows(
+    control: &Control,
+    catalog: &Catalog,
+    tables: BTreeSet<Since>,
+) -> Result<BTreeSet<Since>, Error> {
+    let mut found = BTreeSet::new();
+    for (oid, transaction) in tables {
+        let sql = format!(
+            "SELECT FROM (SELECT age(xmin) FROM ONLY {} LIMIT {SAMPLE}) sample \
+             WHERE age > age(xid($1::text::xid8)) LIMIT 1",
+            catalog.relations[&oid].real_sql()
+        );
+        match control.rows(&sql, &[&transaction.to_string()]).await {
+            // It is locked, gone, or not ours to read.
+            Err(error) if error.code().is_some() => {}
+            rows => found.extend(rows?.first().map(|_| (oid, transaction))),
+        }
+    }
+    Ok(found)
 }
 
 /// The partitions in `catalog` that have no pages, and so have never held a row.

@@ -24,15 +24,16 @@ const FORMAT: u32 = 2;
 const MARK: &str = "p2s";
 /// Elasticsearch keeps names such as `logs-*-*` for data streams.
 const DATA_STREAM_TYPES: [&str; 4] = ["logs-", "metrics-", "synthetics-", "traces-"];
-const HIDDEN: &str = "index.hidden";
-const REFRESH: &str = "index.refresh_interval";
+pub(super) const HIDDEN: &str = "index.hidden";
+pub(super) const REFRESH: &str = "index.refresh_interval";
+pub(super) const TOMBSTONES: &str = "index.gc_deletes";
 /// How long a write may be held up inside the engine. A delete outranks it for so long.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
 /// For requests that change the cluster's state.
 pub(super) const SLOW: Duration = Duration::from_secs(120);
 const IDENTITY_SETTINGS: &str = "index.uuid,index.history.uuid";
 
-/// What marks an index as ours, under `_meta.pg2search`. It never changes.
+/// What marks an index as ours, under `_meta.pg2search`. Only an amendment changes it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Label {
@@ -53,6 +54,8 @@ pub struct Label {
     pub aliases: BTreeMap<String, Value>,
     /// It is hidden only until the swap, and not at the user's wish.
     pub is_visible: bool,
+    /// Since an edit, documents may have their fields in another order than the definition gives.
+    pub is_reordered: bool,
 }
 
 /// A concrete index.
@@ -275,11 +278,11 @@ pub async fn create(
     write_alias: &str,
 ) -> Result<Index, Error> {
     label.refresh_interval = std::mem::replace(&mut body["settings"][REFRESH], json!("-1"));
-    if body["settings"]["index.gc_deletes"].is_null() {
-        body["settings"]["index.gc_deletes"] = json!(format!("{}m", LONGEST_DELAY.as_secs() / 60));
+    if body["settings"][TOMBSTONES].is_null() {
+        body["settings"][TOMBSTONES] = tombstone_life();
     }
     let hidden = std::mem::replace(&mut body["settings"][HIDDEN], json!(true));
-    (label.format, label.is_visible) = (FORMAT, hidden != true && hidden != "true");
+    (label.format, label.is_visible) = (FORMAT, is_visible(&hidden));
     if !body["mappings"]["_meta"].is_object() {
         body["mappings"]["_meta"] = json!({});
     }
@@ -303,6 +306,15 @@ pub async fn create(
         .collect();
     change_aliases(cluster, &early).await?;
     Ok(created)
+}
+
+pub(super) fn tombstone_life() -> Value {
+    json!(format!("{}m", LONGEST_DELAY.as_secs() / 60))
+}
+
+/// Whether this value of the user's `index.hidden` lets wildcards find the index.
+pub(super) fn is_visible(hidden: &Value) -> bool {
+    hidden != true && hidden != "true"
 }
 
 /// Creates, if it is missing, a hidden index that is only ever addressed by `alias`. Tells

@@ -1,5 +1,6 @@
 //! Elasticsearch and OpenSearch.
 
+pub mod amendment;
 pub mod bulk;
 pub mod client;
 mod cluster;

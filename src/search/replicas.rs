@@ -1,6 +1,6 @@
-//! Creating an index on a cluster that wants a copy of each shard in each zone.
+//! Creating or changing an index on a cluster that wants a copy of each shard in each zone.
 
-use elasticsearch::indices::IndicesCreateParts;
+use elasticsearch::indices::{IndicesCreateParts, IndicesPutSettingsParts};
 use serde_json::{Value, json};
 
 use super::Cluster;
@@ -40,6 +40,23 @@ pub async fn create_index(
     };
     match create(None).await {
         Err(error) if let Some(zones) = zones_to_fill(&error, body) => create(Some(zones)).await,
+        answer => answer,
+    }
+    .map(drop)
+}
+
+/// Changes the flat `settings` of the index `name`.
+pub async fn put_settings(cluster: &Cluster, name: &str, settings: Value) -> Result<(), Error> {
+    let put = async |body: &Value| {
+        let request = Request::to(Method::Put, IndicesPutSettingsParts::Index(&[name]).url());
+        cluster.json(request.json(body).timeout(SLOW)).await
+    };
+    let mut body = json!({"settings": settings});
+    match put(&body).await {
+        Err(error) if let Some(zones) = zones_to_fill(&error, &body) => {
+            body["settings"][FIXED] = json!(zones - 1);
+            put(&body).await
+        }
         answer => answer,
     }
     .map(drop)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::plan::{definition_hash, flow_alone};
+use crate::plan::{definition_hash, flow_alone, hash};
 use crate::problem::{Place, any_error};
 use crate::schema::Entry;
 use crate::search::generation::Index;
@@ -17,6 +17,8 @@ pub struct Assignment {
     /// Other databases that the file feeds into the same indices, by index.
     pub partners: BTreeSet<(String, String)>,
     programs: Vec<Program>,
+    /// The hash of each output's definition, with its keys in their order.
+    spellings: BTreeSet<String>,
 }
 
 /// One output of the schema file, as far as it is known before any server is asked.
@@ -50,6 +52,7 @@ impl Assignment {
                     outlines: Vec::new(),
                     partners: BTreeSet::new(),
                     programs: Vec::new(),
+                    spellings: BTreeSet::new(),
                 });
             }
             let (assignment, flow) = (&mut all[at], flow_alone(entry));
@@ -67,6 +70,11 @@ impl Assignment {
                             root: format!("{}.{}", entry.nodes.schema, entry.nodes.table),
                         }),
                 );
+            let spellings = flow
+                .outputs()
+                .iter()
+                .map(|made| made.definition.to_string());
+            (assignment.spellings).extend(spellings.map(|text| hash(&text)));
             assignment.programs.extend_from_slice(flow.programs());
             assignment.entries.push(entry.clone());
         }
@@ -122,18 +130,12 @@ impl Assignment {
             == (&other.database, &other.outlines, &other.partners)
     }
 
-    /// The entry that a generation was built from, unless the file still has it.
+    /// The entry that a generation was built from, unless the file still has it word for word.
     pub fn former_entry(&self, index: &Index) -> Option<Entry> {
         let label = index.label.as_ref().filter(|label| {
-            label.database == self.database && index.is_searched_as(&label.index)
+            label.database == self.database && !self.spellings.contains(&hash(&label.definition))
         })?;
         let definition = serde_json::from_str(&label.definition).ok()?;
-        if self
-            .definitions_of(&label.index)
-            .contains(&definition_hash(&definition))
-        {
-            return None;
-        }
         let mut problems = Vec::new();
         let entry = Entry::read(&definition, &Place::default(), &mut problems)
             .filter(|_| !any_error(&problems))?;

@@ -93,7 +93,8 @@ fn join(json: &Json, place: &Place, context: &mut Context) -> Option<Join> {
         (context.problems).extend(problem.map(|problem| problem.at(&place)));
         part
     });
-    let parts = parts.collect();
+    let parts: Vec<Part> = parts.collect();
+    context.reads_order |= parts.iter().any(|part| part.may_be_object(&context.item));
     let mut result = Field::new(&options.destination, Kind::Text);
     if let Some(old) = context.item.member(&options.destination) {
         result.mapping = old.mapping;
@@ -181,6 +182,20 @@ fn misspelt<'i>(word: &str, item: &'i Field) -> Option<&'i str> {
     // Short words are all near each other: "in" is no misspelling of "id".
     let is_long = [word, near].iter().any(|name| name.chars().count() > 3);
     (is_long || word.eq_ignore_ascii_case(near)).then_some(near)
+}
+
+impl Part {
+    /// An object is joined as its JSON.
+    fn may_be_object(&self, item: &Field) -> bool {
+        let names = match self {
+            Part::Literal(_) => return false,
+            Part::FieldOrLiteral(..) => return true,
+            Part::Field(name) => std::slice::from_ref(name),
+            Part::Values(names) => names,
+        };
+        let field = (names.iter()).try_fold(item.clone(), |field, name| field.member(name));
+        field.is_none_or(|field| !field.kind.innermost().is_scalar())
+    }
 }
 
 impl Join {

@@ -79,6 +79,14 @@ impl Kind {
         *self.innermost() == Kind::Unknown || self.fields().iter().any(has_some)
     }
 
+    /// Whether both list the same fields in the same order, at any depth.
+    pub fn has_order_of(&self, other: &Kind) -> bool {
+        let (own, others) = (self.fields(), other.fields());
+        own.len() == others.len()
+            && (own.iter().zip(others))
+                .all(|(own, other)| own.name == other.name && own.kind.has_order_of(&other.kind))
+    }
+
     pub fn is_string(&self) -> bool {
         matches!(self, Kind::Text | Kind::Keyword | Kind::Date | Kind::Binary)
     }

@@ -132,7 +132,9 @@ fn path(text: &str, source: &Field, place: &Place, context: &mut Context) -> Opt
         }
         Err(problem) => Err(problem),
     });
-    found.map_err(|problem| context.report(problem, place)).ok()
+    let (path, field) = found.map_err(|it| context.report(it, place)).ok()?;
+    context.reads_order |= path.may_list_fields(source);
+    Some((path, field))
 }
 
 fn each(

@@ -89,6 +89,9 @@ pub struct Context<'c> {
     /// In a flow, the `rename` of the root node.
     pub node_rename: &'c Json,
     pub scalar: bool,
+    /// Set by a step whose values may depend on the order of the fields that it is given, so that
+    /// reordering those is a change of the documents.
+    pub reads_order: bool,
     pub problems: &'c mut Vec<Problem>,
 }
 

@@ -20,6 +20,8 @@ pub struct Steps {
     steps: Vec<Box<dyn Step>>,
     /// The name under which the steps find a scalar child's value.
     scalar: Option<String>,
+    /// See [`Context::reads_order`].
+    pub reads_order: bool,
 }
 
 impl std::fmt::Debug for Steps {
@@ -46,6 +48,7 @@ impl Steps {
             renamed_inside: Vec::new(),
             node_rename: &Json::Null,
             scalar: scalar.is_some(),
+            reads_order: false,
             problems,
         };
         let mut steps = Vec::new();
@@ -66,7 +69,15 @@ impl Steps {
             Some(value) if context.scalar => value.clone().named(""),
             _ => context.item,
         };
-        (Steps { steps, scalar }, item)
+        let reads_order = context.reads_order;
+        (
+            Steps {
+                steps,
+                scalar,
+                reads_order,
+            },
+            item,
+        )
     }
 
     pub fn is_empty(&self) -> bool {

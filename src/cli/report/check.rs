@@ -27,6 +27,12 @@ pub fn check(source: &Source, findings: &Findings, json: bool) {
         print(source.render(&findings.problems, has_colour(&std::io::stdout())));
     }
     for outlook in &findings.indices {
+        if let Some(update) = &outlook.update {
+            print(format!(
+                "{}: will be updated in place, since the edit only {update}",
+                outlook.index
+            ));
+        }
         match &outlook.load {
             Some(why) => print(format!(
                 "{}: will be {}, because {why}",
@@ -37,6 +43,7 @@ pub fn check(source: &Source, findings: &Findings, json: bool) {
                 "{}: its rebuild is held until `pg2search promote`",
                 outlook.index
             )),
+            None if outlook.update.is_some() => {}
             None => print(format!("{}: up to date with its definition", outlook.index)),
         }
     }

@@ -140,10 +140,9 @@ async fn of_index(
             .clone()
             .ok_or_else(|| Error::Problems(planned.problems.clone()))?;
         let fitting = searched.iter().find(|found| {
-            found
-                .label
-                .as_ref()
-                .is_some_and(|label| label.fingerprint == plan.fingerprints[outline.output])
+            let built_from = found.label.as_ref().map(|label| &label.fingerprint);
+            let amended = survey.amendments.get(&found.name).map(|it| &it.fingerprint);
+            amended.or(built_from) == Some(&plan.fingerprints[outline.output])
         });
         let Some(found) = fitting.or(searched.first().filter(|_| searched.len() == 1)) else {
             let problem = Problem::error(format!(
@@ -178,6 +177,9 @@ async fn of_index(
             output: outline.output,
             generation,
             is_alone,
+            is_of_plan: fitting.is_some(),
+            is_reordered: found.label.as_ref().is_some_and(|label| label.is_reordered)
+                || (survey.amendments.get(&found.name)).is_some_and(|it| it.reorders),
             trial: Default::default(),
         }
         .run(&mut drift)

@@ -73,6 +73,10 @@ pub struct Verifier<'a> {
     pub generation: Generation,
     /// Whether no other output writes to the same concrete index, so that any stray counts.
     pub is_alone: bool,
+    /// Whether we built the index, from this plan or one that means the same.
+    pub is_of_plan: bool,
+    /// Whether its documents may have their fields in another order.
+    pub is_reordered: bool,
     /// Made for the first rejected document that builds.
     pub trial: OnceCell<Option<Trial>>,
 }
@@ -146,16 +150,13 @@ impl Verifier<'_> {
     /// The number of rows, and what is left of their documents less the index's. Absent where the
     /// index may hold large documents, as any that was not built from this plan may.
     async fn tally(&self) -> Result<Option<(u64, Tally)>, Error> {
-        let built_from = self
-            .generation
-            .index
-            .label
-            .as_ref()
-            .map(|label| &label.fingerprint);
-        if built_from != Some(&self.builder.plan.fingerprints[self.output]) {
+        if !self.is_of_plan {
             return Ok(None);
         }
-        let (mut tally, compares) = (Tally::new(), self.generation.is_comparable());
+        let (mut tally, compares) = (
+            Tally::new(self.is_reordered),
+            self.generation.is_comparable(),
+        );
         let (mut rows, mut page_size) = (0, usize::MAX);
         let build_all = |keys: Vec<String>| {
             rows += keys.len() as u64;

@@ -20,6 +20,7 @@ SELECT json_build_object(
     'identity', c.relreplident, 'unlogged', c.relpersistence = 'u', 'populated', c.relispopulated,
     'partition_file', CASE WHEN c.relispartition THEN c.relfilenode::int8 END,
     'ranged_by', (SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = c.oid AND partstrat <> 'h'),
+    'attachment', (SELECT string_agg(i.xmin::text, ' ' ORDER BY i.inhseqno) FROM pg_inherits i WHERE i.inhrelid = c.oid),
     'owned', pg_has_role(c.relowner, 'USAGE'),
     'maintainable', CASE WHEN current_setting('server_version_num')::int >= 170000
                          THEN has_table_privilege(c.oid, 'MAINTAIN') ELSE pg_has_role(c.relowner, 'USAGE') END,
@@ -37,6 +38,7 @@ SELECT json_build_object(
         SELECT json_build_object(
             'name', a.attname, 'number', a.attnum, 'type_oid', a.atttypid::int8, 'modifier', a.atttypmod,
             'declared', format_type(a.atttypid, a.atttypmod), 'generated', a.attgenerated, 'revision', a.xmin::text,
+            'collation', a.attcollation::int8,
             'loose_collation', (SELECT o.oid::regcollation::text FROM pg_collation o
                                 WHERE o.oid = a.attcollation AND NOT o.collisdeterministic))
         FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum),
@@ -67,7 +69,7 @@ SELECT json_build_object(
         LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = ANY (lineage.oids)
         WHERE p.puballtables OR r.oid IS NOT NULL /* by schema */
         ORDER BY p.oid, r.prrelid <> c.oid, r.oid)
-)::text, greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid))
+)::text, greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid)), c.relfilenode, c.reltoastrelid
 FROM wanted w
 JOIN pg_class c ON c.oid = w.oid
 JOIN pg_namespace n ON n.oid = c.relnamespace,

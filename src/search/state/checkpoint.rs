@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::heartbeat::{self, Beating};
 use super::{source, write};
+use crate::plan::Storage;
 use crate::plan::renames::Binding;
 use crate::postgres::Lsn;
 use crate::postgres::facts::Origin;
@@ -26,6 +27,8 @@ pub struct Checkpoint {
     pub publication: Option<u32>,
     /// Covers what can change documents without showing in the stream.
     pub revision: String,
+    /// Where `revision` has changed, this may show that no value has.
+    pub storage: Option<Storage>,
     /// The highest oid among the relations that `revision` covers.
     pub newest_relation: u32,
     pub position: Lsn,
@@ -49,6 +52,8 @@ pub struct Checkpoint {
     pub request: Option<String>,
     /// In an index that we did not make, which has no label: the hash of the definition.
     pub in_place: Option<String>,
+    /// There, too: the hash of what that definition means.
+    pub meaning: Option<String>,
     /// There, too: the database, and the root table as `schema.table`.
     pub database: Option<String>,
     pub root: Option<String>,

@@ -9,6 +9,7 @@ use super::situation::Situation;
 use super::stored::definition_of;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
+use crate::search::amendment::Amendment;
 use crate::search::generation::{self, Index, Label};
 use crate::search::state::{Checkpoint, Hold, Job, Work};
 
@@ -30,6 +31,7 @@ struct Labelled<'a> {
     index: &'a Index,
     label: &'a Label,
     checkpoint: Option<&'a Checkpoint>,
+    amendment: Option<&'a Amendment>,
     owner: Owner,
     is_searched: bool,
     continuity: Continuity,
@@ -131,6 +133,7 @@ impl Placement {
             index: index.cloned(),
             output,
             action,
+            amendment: None,
             hold: None,
             takes_over: false,
         }
@@ -180,6 +183,7 @@ impl<'a> Situation<'a> {
                 index,
                 label,
                 checkpoint,
+                amendment: (self.amendments.get(&index.name)).filter(|_| !self.intent.cannot_amend),
                 owner,
                 is_searched,
                 continuity,
@@ -202,9 +206,10 @@ impl<'a> Situation<'a> {
     }
 
     fn fits(&self, found: &Labelled, output: usize) -> bool {
+        let fingerprint = (found.amendment).map_or(&found.label.fingerprint, |it| &it.fingerprint);
         found.owner == Owner::Ours
             && found.label.deployment == self.deployment
-            && self.fingerprints[output] == Ok(&found.label.fingerprint)
+            && self.fingerprints[output] == Ok(fingerprint)
     }
 
     /// A take-over that is held outlasts the request for it.
@@ -242,23 +247,27 @@ impl<'a> Situation<'a> {
                 .is_some_and(|checkpoint| checkpoint.load.is_some())
         };
         let is_superseded = |found: &Labelled| builds && self.is_rebuild_asked(found.checkpoint);
+        let serving = |found: &Labelled, action| Placement {
+            amendment: found.amendment.filter(|_| builds).cloned(),
+            ..found.placement(Some(at), action)
+        };
         for found in fitting().filter(|found| !found.is_broken()) {
             if is_loading(&found) && builds {
-                return Some(found.placement(Some(at), Action::Load(Reason::Interrupted)));
+                return Some(serving(found, Action::Load(Reason::Interrupted)));
             }
             if !is_loading(&found)
                 && !found.is_searched
                 && found.hold().is_some()
                 && !is_superseded(found)
             {
-                return Some(found.placement(Some(at), Action::Hold));
+                return Some(serving(found, Action::Hold));
             }
         }
         let reason = match fitting().find(|found| found.is_searched) {
             Some(live) => match live.continuity {
                 Continuity::Broken(why) => Reason::Gap(why),
                 _ if is_superseded(live) => Reason::Asked,
-                _ => return Some(live.placement(Some(at), Action::Keep)),
+                _ => return Some(serving(live, Action::Keep)),
             },
             None => match self.stored.searched(self.index).next() {
                 Some(Index {
@@ -345,10 +354,9 @@ impl<'a> Situation<'a> {
                     || candidates
                         .iter()
                         .any(|placement| placement.name == found.index.name))
-                && self
-                    .outputs
-                    .iter()
-                    .any(|output| output.definition == definition_of(found.label))
+                && self.outputs.iter().enumerate().any(|(at, output)| {
+                    output.definition == definition_of(found.label) || self.fits(found, at)
+                })
         });
         let is_asked = self
             .asked(Work::is_rebuild)
@@ -439,16 +447,24 @@ impl<'a> Situation<'a> {
         let (output, Ok(fingerprint)) = (self.outputs[at], self.fingerprints[at]) else {
             return Action::Retire;
         };
+        // Its own pipeline may depend on the order of fields.
+        let means_the_same = index.pipeline.is_none()
+            && checkpoint.is_some_and(|it| it.meaning.as_deref() == self.meanings[at]);
         Action::Load(
             match (checkpoint, self.slot.continuity(checkpoint, index)) {
                 (None, _) => Reason::FirstInPlace,
                 (Some(checkpoint), _)
-                    if checkpoint.in_place.as_deref() != Some(&output.definition) =>
+                    if checkpoint.in_place.as_deref() != Some(&output.definition)
+                        && !means_the_same =>
                 {
                     Reason::ChangedInPlace
                 }
                 (_, Continuity::Broken(why)) => Reason::Gap(why),
-                (Some(checkpoint), _) if checkpoint.fingerprint != fingerprint => Reason::Changed,
+                (Some(checkpoint), _)
+                    if checkpoint.fingerprint != fingerprint && !means_the_same =>
+                {
+                    Reason::Changed
+                }
                 (Some(checkpoint), _) if checkpoint.load.is_some() => Reason::Interrupted,
                 _ if self.is_rebuild_asked(checkpoint) => Reason::Asked,
                 _ => return Action::Keep,

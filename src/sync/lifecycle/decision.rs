@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::problem::Problem;
+use crate::search::amendment::Amendment;
 use crate::search::generation::Index;
 use crate::search::state::Hold;
 
@@ -30,6 +31,8 @@ pub struct Placement {
     /// A position in the index's outputs; absent if it follows the definition in its label.
     pub output: Option<usize>,
     pub action: Action,
+    /// To be applied before it is written.
+    pub amendment: Option<Amendment>,
     pub hold: Option<Hold>,
     pub takes_over: bool,
 }
@@ -107,6 +110,13 @@ impl Decision {
                 Action::Load(reason) => Some(reason),
                 _ => None,
             })
+    }
+
+    /// What an edit that needs no rebuild does, if there is one.
+    pub fn update(&self) -> Option<String> {
+        let amendments = self.placements.iter().flat_map(|it| &it.amendment);
+        let changes = Vec::from_iter(amendments.map(|it| it.changes.to_string()));
+        (!changes.is_empty()).then(|| changes.join(", "))
     }
 
     /// Whether it applies an edit to an index that we did not make.

@@ -1,10 +1,12 @@
 //! The checkpoint that a generation starts a session with, whether it carries on or is loaded.
 
+use std::collections::BTreeSet;
+
 use super::continuity::Continuity;
 use super::decision::{Action, Decision, Placement, Reason};
 use super::survey::Survey;
 use crate::plan::catalog::Oid;
-use crate::plan::{Plan, hash};
+use crate::plan::{Plan, Storage, hash};
 use crate::postgres::facts::slot_name;
 use crate::search::generation::Index;
 use crate::search::state::{Checkpoint, Job, Load, Work};
@@ -85,35 +87,73 @@ impl Start<'_> {
         }
     }
 
-    /// Leaves out the empty partitions that are newer than `newest`: making one changes no document.
-    fn revision(&self, newest: Oid) -> String {
-        let Survey {
-            publication,
-            catalog,
-            empty_partitions,
-            ..
-        } = self.survey;
-        let ignored = empty_partitions
-            .iter()
-            .copied()
-            .filter(|oid| *oid > newest)
-            .collect();
-        let of_tables = self.plan.revision(catalog, &publication.name, &ignored);
-        let published = match &publication.revision {
+    /// The empty partitions that are newer than `newest`: making one changes no document.
+    fn ignored(&self, newest: Oid) -> BTreeSet<Oid> {
+        let empty = self.survey.empty_partitions.iter();
+        empty.copied().filter(|oid| *oid > newest).collect()
+    }
+
+    fn published(&self) -> String {
+        match &self.survey.publication.revision {
             Some(revision) => format!("Some(\"{revision}\")"),
             None => "None".to_owned(),
+        }
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.plan.fingerprints[self.output]
+    }
+
+    fn revision(&self, fingerprint: &str, newest: Oid) -> String {
+        let (catalog, publication) = (&self.survey.catalog, &self.survey.publication.name);
+        let of_tables = (self.plan).revision(catalog, publication, &self.ignored(newest));
+        hash(&format!("{fingerprint} {of_tables} {}", self.published()))
+    }
+
+    fn storage(&self, newest: Oid) -> Storage {
+        let (catalog, publication) = (&self.survey.catalog, &self.survey.publication.name);
+        let publication = (publication.as_str(), &*self.published());
+        Storage::of(self.plan, catalog, publication, &self.ignored(newest))
+    }
+
+    /// Whether values may have changed since `stored` without the stream showing it.
+    fn has_unseen_changes(&self, stored: &Checkpoint) -> bool {
+        let (survey, newest) = (self.survey, stored.newest_relation);
+        let is_maintenance = |then: &Storage| {
+            !stored.revision.is_empty()
+                && then.has_same_values(
+                    &self.storage(newest),
+                    &survey.catalog,
+                    &survey.with_older_rows,
+                )
         };
-        hash(&format!(
-            "{} {of_tables} {published}",
-            self.plan.fingerprints[self.output]
-        ))
+        stored.revision != self.revision(&stored.fingerprint, newest)
+            && !stored.storage.as_ref().is_some_and(is_maintenance)
+    }
+
+    /// Whether the plan makes documents of the shape that the index has.
+    fn has_its_shape(&self, stored: &Checkpoint, index: &Index) -> bool {
+        let built_from = (index.label.as_ref()).map_or(&stored.fingerprint, |it| &it.fingerprint);
+        self.placement.action != Action::Retire || built_from == self.fingerprint()
+    }
+
+    /// `checkpoint`, for documents that are the plan's.
+    fn of_plan(&self, checkpoint: Checkpoint) -> Checkpoint {
+        let meaning = || self.plan.meanings[self.output].clone();
+        Checkpoint {
+            fingerprint: self.fingerprint().to_owned(),
+            meaning: self.placement.is_in_place().then(meaning),
+            key_columns: self.plan.key_columns.clone(),
+            ..checkpoint
+        }
     }
 
     /// `checkpoint`, with what this session knows of the plan and the server.
     fn current(&self, checkpoint: Checkpoint) -> Checkpoint {
         Checkpoint {
             origin: self.survey.facts.origin.clone(),
-            revision: self.revision(Oid::MAX),
+            revision: self.revision(self.fingerprint(), Oid::MAX),
+            storage: Some(self.storage(Oid::MAX)),
             newest_relation: self.plan.relations.last().copied().unwrap_or_default(),
             bindings: self.plan.bindings.clone(),
             ..checkpoint
@@ -121,13 +161,11 @@ impl Start<'_> {
     }
 
     fn blank(&self) -> Checkpoint {
-        self.current(Checkpoint {
-            fingerprint: self.plan.fingerprints[self.output].clone(),
+        self.current(self.of_plan(Checkpoint {
             publication: self.survey.publication.oid,
             position: self.survey.facts.resumes_at().unwrap_or_default(),
-            key_columns: self.plan.key_columns.clone(),
             ..Checkpoint::default()
-        })
+        }))
     }
 
     fn new_load(&self) -> Checkpoint {
@@ -161,16 +199,15 @@ impl Start<'_> {
                 ..self.blank()
             };
         };
-        let has_changed = continuity == Continuity::Doubtful
-            || stored.revision != self.revision(stored.newest_relation);
+        let has_changed = continuity == Continuity::Doubtful || self.has_unseen_changes(stored);
         let mut checkpoint = self.current(stored.clone());
         checkpoint.needs_reconcile |= has_changed;
         checkpoint
             .reconcile
             .iter_mut()
             .for_each(|reconcile| reconcile.is_outdated |= has_changed);
-        if checkpoint.fingerprint == self.plan.fingerprints[self.output] {
-            checkpoint.key_columns.clone_from(&self.plan.key_columns);
+        if self.has_its_shape(stored, index) {
+            checkpoint = self.of_plan(checkpoint);
         } else {
             // Its documents are of another shape, which no reconcile should mix with this one.
             return Checkpoint {
@@ -206,7 +243,7 @@ impl Start<'_> {
             .stored
             .filter(|stored| stored.key_columns == self.plan.key_columns)?;
         let has_missed = Some(stored.position) < self.survey.facts.resumes_at()
-            || stored.revision != self.revision(stored.newest_relation);
+            || stored.revision != self.revision(self.fingerprint(), stored.newest_relation);
         Some(Checkpoint {
             stale: true,
             load: None,

@@ -22,6 +22,7 @@ mod cutover;
 mod decide;
 mod decision;
 pub mod dry_run;
+mod edits;
 pub mod hold;
 mod in_place;
 mod initial;

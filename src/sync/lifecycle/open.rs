@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::decision::{Action, Decision, Placement};
 use super::initial;
@@ -29,6 +29,33 @@ pub struct Opener<'a> {
 }
 
 impl Opener<'_> {
+    /// Applies the decision's amendments. Tells whether the engine took them all.
+    pub async fn amend(&self, decision: &mut Decision) -> Result<bool, Error> {
+        let name = &decision.index;
+        for placement in &mut decision.placements {
+            let (Some(amendment), Some(index)) = (&placement.amendment, &mut placement.index)
+            else {
+                continue;
+            };
+            let (changes, is_loading) = (&amendment.changes, placement.action.is_load());
+            match amendment.apply(self.cluster, index, is_loading).await {
+                Err(error) if matches!(error.status(), Some(400 | 403)) => {
+                    warn!(
+                        index = name,
+                        "it cannot be updated in place, so it is rebuilt: {error}"
+                    );
+                    return Ok(false);
+                }
+                amended => *index = amended?,
+            }
+            info!(
+                index = name,
+                "updated in place, since the edit only {changes}"
+            );
+        }
+        Ok(true)
+    }
+
     /// If the engine will not create a generation, the index is blocked and only what is live is followed.
     pub async fn open(
         &self,

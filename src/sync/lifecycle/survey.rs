@@ -10,12 +10,13 @@ use futures_util::future::try_join_all;
 use super::continuity::SlotState;
 use super::decide::decide;
 use super::decision::{Decision, Placement};
+use super::edits;
 use super::situation::{Intent, Situation};
 use super::stored::{Stored, definition_of};
-use crate::plan::Plan;
 use crate::plan::catalog::{Catalog, Oid};
 use crate::plan::publishing::{self, Publication};
 use crate::plan::renames::Binding;
+use crate::plan::{Plan, Since};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::planning::{self, Options, Planned};
@@ -23,6 +24,8 @@ use crate::postgres::{catalog, setup};
 use crate::problem::{Problem, any_error};
 use crate::schema::Entry;
 use crate::search::Cluster;
+use crate::search::amendment::Amendment;
+use crate::search::generation::Index;
 use crate::search::state::Checkpoint;
 use crate::sync::assignment::{Assignment, Outline};
 use crate::sync::deployment::Deployment;
@@ -36,7 +39,9 @@ pub struct Survey {
     pub publication: Publication,
     pub catalog: Catalog,
     pub empty_partitions: BTreeSet<Oid>,
-    /// The assignment's entries, and after them the former entries of live generations.
+    /// Tables that have a new file, and still rows from before a checkpoint's session.
+    pub with_older_rows: BTreeSet<Since>,
+    /// The assignment's entries, and after them the former entries of generations.
     pub entries: Vec<Entry>,
     /// How they were planned.
     pub options: Options,
@@ -46,6 +51,10 @@ pub struct Survey {
     deleting: HashMap<usize, Planned>,
     /// The position in `entries` of each generation's former entry.
     former: HashMap<String, usize>,
+    /// The former entries that are planned only to be compared, and never followed.
+    only_compared: BTreeSet<usize>,
+    /// By generation, for those that an edit leaves with the right documents.
+    pub amendments: HashMap<String, Amendment>,
     /// By index name. Empty if the engine was not asked.
     pub stored: BTreeMap<String, Stored>,
 }
@@ -111,6 +120,7 @@ impl Survey {
                 .collect()
         };
         let (mut entries, mut former) = (assignment.entries.clone(), HashMap::new());
+        let mut only_compared = BTreeSet::new();
         let mut options = Options {
             bindings: vec![Vec::new(); entries.len()],
             lock_patience,
@@ -121,6 +131,9 @@ impl Survey {
             }
             for found in &stored.indices {
                 if let Some(entry) = assignment.former_entry(found) {
+                    if !is_followed_as_it_was(assignment, index, found) {
+                        only_compared.insert(entries.len());
+                    }
                     former.insert(found.name.clone(), entries.len());
                     entries.push(entry);
                     options.bindings.push(bindings_in(stored));
@@ -129,23 +142,62 @@ impl Survey {
         }
         let publication = setup::publication(control, &slot).await?;
         let resolved = planning::resolve_with(control, &entries, &options).await?;
+        let in_doubt = (stored.values().flat_map(|it| it.checkpoints.values()))
+            .flat_map(|checkpoint| &checkpoint.storage)
+            .flat_map(|storage| storage.in_doubt(&resolved.catalog))
+            .collect();
         let mut survey = Survey {
             facts,
             publication,
             empty_partitions: catalog::empty_partitions(control, &resolved.catalog).await?,
+            with_older_rows: catalog::with_older_rows(control, &resolved.catalog, in_doubt).await?,
             catalog: resolved.catalog,
             entries,
             options,
             plans: resolved.plans,
             deleting: HashMap::new(),
             former,
+            only_compared,
+            amendments: HashMap::new(),
             stored,
         };
         survey.refuse_twins(assignment);
         for entry in 0..survey.plans.len() {
             survey.vet(control, assignment, entry).await?;
         }
+        if let Some(cluster) = cluster {
+            survey.amendments = survey.find_amendments(assignment, cluster).await?;
+        }
         Ok(survey)
+    }
+
+    async fn find_amendments(
+        &self,
+        assignment: &Assignment,
+        cluster: &Cluster,
+    ) -> Result<HashMap<String, Amendment>, Error> {
+        let plan = |entry: usize| self.plans[entry].plan.as_deref();
+        let mut amendments = HashMap::new();
+        for (index, stored) in &self.stored {
+            let labels = || stored.indices.iter().flat_map(|found| &found.label);
+            let (served, edited): (Vec<_>, Vec<_>) = (assignment.outlines_of(index))
+                .filter_map(|outline| Some((plan(outline.entry)?, outline.output)))
+                .partition(|(plan, at)| {
+                    labels().any(|it| it.fingerprint == plan.fingerprints[*at])
+                });
+            for found in &stored.indices {
+                let former = self.former.get(&found.name).and_then(|entry| plan(*entry));
+                let is_unedited = |former: &&Plan| {
+                    (served.iter())
+                        .any(|(plan, at)| plan.fingerprints[*at] == former.fingerprints[0])
+                };
+                if let Some(former) = former.filter(|former| !is_unedited(former)) {
+                    let amendment = edits::amendment(cluster, found, former, &edited).await?;
+                    amendments.extend(amendment.map(|it| (found.name.clone(), it)));
+                }
+            }
+        }
+        Ok(amendments)
     }
 
     /// Takes away a plan that cannot be followed safely, and finds what may be left of it.
@@ -235,15 +287,13 @@ impl Survey {
                     .any(|definition| definition == outline.definition)
             })
         };
-        assignment
-            .outlines
-            .iter()
-            .filter(|outline| outline.entry == entry)
-            .all(is_served)
+        let mut outlines = (assignment.outlines.iter()).filter(|outline| outline.entry == entry);
+        !self.only_compared.contains(&entry) && outlines.all(is_served)
     }
 
     pub fn usable_plans(&self) -> Vec<&Plan> {
-        let all = self.plans.iter().chain(self.deleting.values());
+        let followed = (0..self.plans.len()).filter(|entry| !self.only_compared.contains(entry));
+        let all = (followed.map(|entry| &self.plans[entry])).chain(self.deleting.values());
         all.filter_map(|planned| planned.plan.as_deref()).collect()
     }
 
@@ -293,6 +343,10 @@ impl Survey {
                 .map(|plan| plan.fingerprints[outline.output].as_str())
                 .ok_or_else(cause)
         };
+        let meaning = |outline: &Outline| {
+            let plan = self.plans[outline.entry].plan.as_ref()?;
+            Some(plan.meanings[outline.output].as_str())
+        };
         let partners = assignment
             .partners
             .iter()
@@ -304,7 +358,9 @@ impl Survey {
             partners: partners.map(|(_, database)| database.as_str()).collect(),
             outputs: assignment.outlines_of(index).collect(),
             fingerprints: assignment.outlines_of(index).map(fingerprint).collect(),
+            meanings: assignment.outlines_of(index).map(meaning).collect(),
             stored: &self.stored[index],
+            amendments: &self.amendments,
             slot: self.slot_state(),
             intent,
         })
@@ -345,4 +401,11 @@ impl Survey {
         };
         slot.is_lost || self.publication.oid.is_none() || checkpoints.any(is_of_earlier_publication)
     }
+}
+
+/// Whether a generation would be followed by the definition in its label, were it to be replaced.
+fn is_followed_as_it_was(assignment: &Assignment, index: &str, found: &Index) -> bool {
+    let in_file = assignment.definitions_of(index);
+    found.is_searched_as(index)
+        && !(found.label.iter()).any(|label| in_file.contains(&definition_of(label)))
 }

@@ -1,5 +1,7 @@
 //! The decision, from a table of situations.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 
 use super::continuity::SlotState;
@@ -12,6 +14,7 @@ use crate::plan::definition_hash;
 use crate::postgres::Lsn;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
+use crate::search::amendment::Amendment;
 use crate::search::generation::{Index, Label, name_from};
 use crate::search::state::{Checkpoint, Hold, Job, Load, Work};
 use crate::sync::assignment::Outline;
@@ -22,13 +25,16 @@ const SHRUNK: Hold = Hold::Shrunk {
     rejected: 0,
 };
 
-/// A definition is a word, which is also its fingerprint. Its first letter is its root table.
+/// A definition is a word, which is also its fingerprint. Its first letter is its root table, and
+/// its letter case has no meaning.
 #[derive(Default)]
 struct World {
     file: Vec<&'static str>,
     unresolved: Option<&'static str>,
     partners: Vec<&'static str>,
     stored: Stored,
+    amendments: HashMap<String, Amendment>,
+    cannot_amend: bool,
     job: Option<Job>,
     only_follows: bool,
     holds_every_rebuild: bool,
@@ -134,6 +140,17 @@ impl World {
             .labelled(|label| label.database = database.to_owned())
     }
 
+    /// The last generation can be made that of `definition`.
+    fn amendable(mut self, definition: &str) -> World {
+        let amendment = Amendment {
+            fingerprint: definition.to_owned(),
+            ..Amendment::default()
+        };
+        let name = self.last().name.clone();
+        self.amendments.insert(name, amendment);
+        self
+    }
+
     fn loading(self) -> World {
         self.with(|checkpoint| checkpoint.load = Some(Load::default()))
     }
@@ -177,6 +194,7 @@ impl World {
                 Ok(*word)
             }
         };
+        let meanings = Vec::from_iter(self.file.iter().map(|word| word.to_lowercase()));
         decide(&Situation {
             index: "books",
             deployment: "pg2search",
@@ -184,7 +202,9 @@ impl World {
             partners: self.partners.clone(),
             outputs: outputs.iter().collect(),
             fingerprints: self.file.iter().map(fingerprint).collect(),
+            meanings: meanings.iter().map(|word| Some(word.as_str())).collect(),
             stored: &self.stored,
+            amendments: &self.amendments,
             slot: SlotState {
                 origin: &here,
                 position: Lsn(100),
@@ -195,6 +215,7 @@ impl World {
                 job: self.job.as_ref(),
                 only_follows: self.only_follows,
                 holds_every_rebuild: self.holds_every_rebuild,
+                cannot_amend: self.cannot_amend,
             },
         })
     }
@@ -215,6 +236,7 @@ fn seed_of(name: &str) -> String {
 fn told(decision: &Decision) -> String {
     let name = |placement: &Placement| match &placement.index {
         None => "new".to_owned(),
+        Some(_) if placement.amendment.is_some() => format!("amended {}", placement.name),
         Some(index) if index.label.is_some() => placement.name.clone(),
         Some(_) => seed_of(&placement.name),
     };
@@ -286,6 +308,31 @@ fn our_own_index_is_kept_or_rebuilt_beside_itself() {
         ("it does not resolve", World { unresolved: Some("a"), ..live(&["a"]).beside("g2", "a2") }, "blocked, Retire g1"),
         ("nor does its neighbour", World { unresolved: Some("b"), ..live(&["a2", "b"]) }, "blocked, Retire g1"),
         ("work on another index", World { only_follows: true, ..live(&["a2"]).beside("g2", "a3") }, "Retire g1"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_edit_that_changes_no_document_amends_the_generation() {
+    let edited = || file(&["aX"]).live("g1", "ax").amendable("aX");
+    let beside = || file(&["aX"]).live("g1", "a").beside("g2", "ax").amendable("aX");
+    let rebuilt = |reason| format!("Load({reason}) new, Retire g1, SwapUnlessShrunk [g1]");
+    let theirs = |meaning: Option<&str>| file(&["aX"]).hand_made("books").written("0 shop", "ax", |it| it.meaning = meaning.map(str::to_owned));
+    check([
+        ("the live one", edited(), "Keep amended g1"),
+        ("under run --hold", World { holds_every_rebuild: true, ..edited() }, "Keep amended g1"),
+        ("the engine refuses", World { cannot_amend: true, ..edited() }, &rebuilt("Changed")),
+        ("with a bootstrap", edited().asked(Work::Rebuild, false), &rebuilt("Asked")),
+        ("with a gap", edited().with(|it| it.stale = true), &rebuilt("Gap")),
+        ("under another --name", edited().labelled(|it| it.deployment = "x".into()), &rebuilt("OtherName")),
+        ("another database's", edited().fed_from("there", "shop"), "blocked"),
+        ("work on another index", World { only_follows: true, ..edited() }, "Keep g1"),
+        ("one that is loading", beside().loading(), "Load(Interrupted) amended g2, Retire g1, SwapUnlessShrunk [g1]"),
+        ("one that is held", beside().held(Hold::Asked), "Hold amended g2, Retire g1, Hold(Asked) [g1]"),
+        ("and has a gap", beside().held(Hold::Asked).with(|it| it.stale = true), "Load(Changed) new, Retire g1, Hold(Asked) [g1], delete g2"),
+        ("a hand-made index", theirs(Some("ax")), "Keep #0"),
+        ("that had another meaning", theirs(Some("ay")), "Load(ChangedInPlace) #0, Swap []"),
+        ("or none on record", theirs(None), "Load(ChangedInPlace) #0, Swap []"),
     ]);
 }
 

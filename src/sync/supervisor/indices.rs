@@ -50,9 +50,17 @@ impl Indices {
         let free = names
             .iter()
             .filter(|index| !survey.is_locked(assignment, index));
-        let mut decided: Vec<_> = free
-            .map(|index| decide(config, survey, index, &jobs))
+        let opener = Opener {
+            deployment: &settings.name,
+            assignment,
+            survey,
+            cluster,
+            limits: Arc::new(BulkLimits::new(settings.bulk_size)),
+        };
+        let deciding: Vec<_> = free
+            .map(|index| decide(config, &opener, index, &jobs))
             .collect();
+        let mut decided = try_join_all(deciding).await?;
         let has_failed = try_edits(config, survey, scanner, &mut decided, &jobs).await?;
         let blocked = |decided: &[(Decision, _)]| {
             decided
@@ -64,13 +72,6 @@ impl Indices {
 
         block_forbidden_swaps(cluster, &mut decided).await?;
 
-        let opener = Opener {
-            deployment: &settings.name,
-            assignment,
-            survey,
-            cluster,
-            limits: Arc::new(BulkLimits::new(settings.bulk_size)),
-        };
         // Creating an index takes the engine a while.
         let will_load = decided
             .iter()
@@ -129,17 +130,28 @@ impl Indices {
     }
 }
 
-fn decide(config: &Config, survey: &Survey, index: &str, jobs: &[Job]) -> (Decision, Option<Job>) {
+/// Also applies the edits that need no rebuild, since only the engine's answer settles that.
+async fn decide(
+    config: &Config,
+    opener: &Opener<'_>,
+    index: &str,
+    jobs: &[Job],
+) -> Result<(Decision, Option<Job>), Error> {
     let job = jobs.iter().find(|job| job.index == index);
-    let intent = Intent {
-        job,
-        only_follows: job.is_none() && matches!(config.goal, Goal::Jobs(_)),
-        holds_every_rebuild: config.holds_every_rebuild,
+    let decide = |cannot_amend| {
+        let intent = Intent {
+            job,
+            only_follows: job.is_none() && matches!(config.goal, Goal::Jobs(_)),
+            holds_every_rebuild: config.holds_every_rebuild,
+            cannot_amend,
+        };
+        (opener.survey).decide(&config.deployment, &config.assignment, index, intent)
     };
-    (
-        survey.decide(&config.deployment, &config.assignment, index, intent),
-        job.cloned(),
-    )
+    let mut decision = decide(false);
+    if !opener.amend(&mut decision).await? {
+        decision = decide(true);
+    }
+    Ok((decision, job.cloned()))
 }
 
 /// So that no load is made for nothing.

@@ -67,6 +67,7 @@ impl Flow {
             renamed_inside: Vec::new(),
             node_rename: entry.nodes.transform.get("rename").unwrap_or(&Json::Null),
             scalar: false,
+            reads_order: !entry.plugins.is_empty(),
             problems,
         };
         let place = entry.place.key("flow");
@@ -170,6 +171,7 @@ impl Compiler<'_> {
             }
             "exec" => {
                 context.item.forget_kind();
+                context.reads_order = true;
                 let command = command(json, at, context)?;
                 Some(Stage::Exec(self.program(Program::Exec(command))))
             }
@@ -193,7 +195,7 @@ impl Compiler<'_> {
             context.report(Problem::error("this split has no branch").fix(fix), at);
         }
         let (item, renamed) = (context.item.clone(), context.renamed.clone());
-        let renames_inside = context.renamed_inside.len();
+        let (renames_inside, reads_order) = (context.renamed_inside.len(), context.reads_order);
         let mut compiled = Vec::new();
         for (position, steps) in branches.iter().enumerate() {
             let at = at.item(position);
@@ -208,6 +210,7 @@ impl Compiler<'_> {
             };
             (context.item, context.renamed) = (item.clone(), renamed.clone());
             context.renamed_inside.truncate(renames_inside);
+            context.reads_order = reads_order;
             let trail = Trail {
                 in_split: true,
                 ..trail.clone()
@@ -288,6 +291,8 @@ impl Compiler<'_> {
         self.outputs.push(FlowOutput {
             output,
             kind,
+            is_open: context.item.is_open(),
+            reads_order: context.reads_order,
             explode_depth: trail.explodes,
             definition,
         });

@@ -35,6 +35,10 @@ pub struct FlowOutput {
     /// Its `mappings` include each `transform.mapping` that `kind` has no field for.
     pub output: Output,
     pub kind: Kind,
+    /// Documents may have top-level fields that `kind` does not list.
+    pub is_open: bool,
+    /// Values may depend on the order of the root's fields, or of those beneath them.
+    pub reads_order: bool,
     /// How many numbers follow the row's id in a document's.
     pub explode_depth: usize,
     /// An entry, with variables already expanded, that makes this output alone.

@@ -122,6 +122,8 @@ fn parser(json: &Json, place: &Place, context: &mut Context) -> Option<Parser> {
     let syntax = syntax(&options, place, context);
     let source = source(&options, context);
     let source = (source.map_err(|problem| context.report(problem, &place.key("on")))).ok()?;
+    context.reads_order |=
+        matches!(options.on, On::Position(_)) || !matches!(source.kind, Kind::Text | Kind::Keyword);
 
     let destination = options.destination.unwrap_or_else(|| source.name.clone());
     let mut rows = Field::new(&destination, Kind::array(Kind::Unknown));

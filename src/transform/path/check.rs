@@ -1,6 +1,6 @@
 //! Works out what a path can match, from what is known of the document.
 
-use super::{Condition, Filter, Operand, Operator, Path, Pattern, Query, Selector};
+use super::{Condition, Filter, Operand, Operator, Path, Pattern, Query, Segment, Selector};
 use crate::json::Peek;
 use crate::problem::Problem;
 use crate::transform::{Field, Kind};
@@ -123,21 +123,43 @@ impl Path {
     }
 
     fn field_from(&self, source: &Field, root: &Field) -> Result<Field, Problem> {
-        let nothing = || Problem::error("this path can never match");
         let mut reached = vec![Candidate::new(source.clone())];
         for segment in &self.segments {
-            if segment.descendants {
-                reached = with_descendants(reached);
-            }
-            let mut next = Vec::new();
-            for selector in &segment.selectors {
-                let attempts = reached.iter().map(|from| from.select(selector, root));
-                add_new(&mut next, any_of(attempts, nothing)?);
-            }
-            reached = next;
+            reached = segment.reach(reached, root)?;
         }
         let fields = reached.into_iter().map(|candidate| candidate.field);
-        fields.reduce(Field::either).ok_or_else(nothing)
+        fields.reduce(Field::either).ok_or_else(never_matches)
+    }
+
+    /// Whether it may run through the fields of an object, whose order its matches then have.
+    pub fn may_list_fields(&self, source: &Field) -> bool {
+        let is_array = |from: &Candidate| matches!(from.field.kind, Kind::Array(_));
+        let takes_all = |it: &Selector| matches!(it, Selector::All | Selector::Filter(_));
+        let start = vec![Candidate::new(source.clone())];
+        let reached = self.segments.iter().try_fold(start, |reached, segment| {
+            let lists = segment.descendants
+                || (segment.selectors.iter().any(takes_all) && !reached.iter().all(is_array));
+            segment.reach(reached, source).ok().filter(|_| !lists)
+        });
+        reached.is_none()
+    }
+}
+
+fn never_matches() -> Problem {
+    Problem::error("this path can never match")
+}
+
+impl Segment {
+    fn reach(&self, mut from: Vec<Candidate>, root: &Field) -> Result<Vec<Candidate>, Problem> {
+        if self.descendants {
+            from = with_descendants(from);
+        }
+        let mut reached = Vec::new();
+        for selector in &self.selectors {
+            let attempts = from.iter().map(|from| from.select(selector, root));
+            add_new(&mut reached, any_of(attempts, never_matches)?);
+        }
+        Ok(reached)
     }
 }
 
