@@ -1,3 +1,5 @@
+mod changes;
+
 use serde_json::{Value as Json, json};
 
 use super::{Dialect, Engine, index_body};

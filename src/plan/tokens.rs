@@ -86,8 +86,10 @@ pub fn tokens(sql: &str) -> Result<(Vec<Token>, Vec<Range<usize>>), &'static str
 /// The same for SQL that differs only in spacing, comments and the case of unquoted words, provided
 /// that the server accepts it.
 pub fn without_layout(sql: &str) -> String {
+    // No SQL begins with a semicolon, so this equals no other's tokens.
+    let as_written = || format!(";{sql}");
     let Ok((tokens, places)) = tokens(sql) else {
-        return sql.to_owned();
+        return as_written();
     };
     let is_joined = |at: usize| at > 0 && places[at - 1].end == places[at].start;
     // The server may cut these otherwise: a continued string, `U&'…'`, and odd tags or spaces.
@@ -102,7 +104,7 @@ pub fn without_layout(sql: &str) -> String {
     if tokens.windows(2).enumerate().any(is_odd)
         || sql.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii())
     {
-        return sql.to_owned();
+        return as_written();
     }
     let is_operator =
         |token: &Token| matches!(token, Token::Symbol(it) if "+-*/<>=~!@#%^&|`?".contains(*it));

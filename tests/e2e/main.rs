@@ -16,6 +16,7 @@ mod exploding;
 mod faults;
 mod foreign_indices;
 mod getting_started;
+mod harmless_edits;
 mod init;
 mod migrations;
 mod pgsync;

@@ -171,6 +171,8 @@ fn carries_on(capture: &str, rebuilt: &[&str]) {
     );
 
     let mut entries: Vec<Value> = serde_json::from_str(&released("schema.json")).unwrap();
+    entries[0]["setting"]["max_result_window"] = json!(50000);
+    entries[0]["nodes"]["schema"] = json!("public");
     entries.reverse();
     case.entries(entries);
     let daemon = case.daemon();
@@ -185,6 +187,7 @@ fn carries_on(capture: &str, rebuilt: &[&str]) {
     assert_eq!(rejected(&case), [""; 0]);
     let log = daemon.stop().stderr;
     assert_eq!(whole_reads(&log), [""; 0]);
+    assert!(log.contains("sets index.max_result_window"), "{log}");
     assert_eq!(generations(), after);
 
     // Only the release's lists tell which of the hand-made index's documents are ours.

@@ -1,6 +1,8 @@
 //! Hashes that users' indices are stored under. A test that fails here means that an upgrade would
 //! rebuild them, so change a hash only if their documents or mappings change too.
 
+mod meanings;
+
 use super::*;
 use crate::plan::catalog::{Questions, Relation, Type};
 use crate::problem::Place;
@@ -136,18 +138,26 @@ fn catalog() -> Catalog {
     }
 }
 
-/// The entry's fingerprints, and then its revision.
-fn hashes(mut definition: Value) -> Vec<String> {
+fn planned(mut definition: Value, edit: impl Fn(&mut Entry)) -> (Plan, Catalog) {
     definition["database"] = "shop".into();
     let (mut catalog, mut problems) = (catalog(), Vec::new());
-    let entry = Entry::read(&definition, &Place::default(), &mut problems).unwrap();
+    let mut entry = Entry::read(&definition, &Place::default(), &mut problems).unwrap();
+    edit(&mut entry);
     let mut questions = Questions::default();
     while Plan::resolve(&entry, &catalog, &mut questions, &mut problems).is_none() {
-        assert!(!questions.statements.is_empty(), "{problems:#?}");
+        assert!(!questions.is_empty(), "{problems:#?}");
+        let called = std::mem::take(&mut questions.functions).into_iter();
+        (catalog.functions).extend(called.map(|name| (name, Vec::new())));
         let asked = std::mem::take(&mut questions.statements).into_iter();
-        (catalog.statements).extend(asked.map(|statement| (statement, Ok(Vec::new()))));
+        (catalog.statements).extend(asked.map(|statement| (statement, Ok(vec![type_oid("int4")]))));
     }
     let plan = Plan::resolve(&entry, &catalog, &mut questions, &mut problems).unwrap();
+    (plan, catalog)
+}
+
+/// The entry's fingerprints, and then its revision.
+fn hashes(definition: Value) -> Vec<String> {
+    let (plan, catalog) = planned(definition, |_| ());
     let revision = plan.revision(&catalog, "ours", &BTreeSet::new());
     [plan.fingerprints, vec![revision]].concat()
 }

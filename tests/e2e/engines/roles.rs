@@ -106,6 +106,10 @@ fn every_command_runs(engine: &Secured) {
     case.nodes(library::nodes());
     allowed(&case, &["run", "--once"]);
     case.expect_now(BOOKS);
+    let generation = case.generation();
+    case.entries([json!({"nodes": library::nodes(), "setting": {"number_of_replicas": 0}, "mapping": {"isbn": {"type": "keyword"}}})]);
+    allowed(&case, &["run", "--once"]).says("updated in place");
+    assert_eq!(case.generation(), generation);
     allowed(&case, &["teardown"]);
 }
 
