@@ -10,10 +10,13 @@ use crate::transform::user_mapping::{self, Mapping, is_entered, is_off};
 use crate::transform::{FlowOutput, Kind};
 
 /// The settings that an open index takes, and that have no bearing on how a document is indexed.
-const DYNAMIC: [&str; 30] = [
+const DYNAMIC: &[&str] = &[
     "allocation.max_retries",
     "analyze.max_token_count",
     "auto_expand_replicas",
+    "auto_expand_search_replicas",
+    "auto_force_merge.enabled",
+    "compound_format",
     "esql.stored_fields_sequential_proportion",
     "flush_after_merge",
     "gc_deletes",
@@ -23,23 +26,29 @@ const DYNAMIC: [&str; 30] = [
     "knn.algo_param.ef_search",
     "lifecycle.*",
     "max_*",
-    "merge.*",
+    "merge.*.*",
+    "merge_on_flush.*",
     "number_of_replicas",
     "number_of_search_replicas",
     "periodic_flush_interval",
     "plugins.index_state_management.*",
     "priority",
     "query.default_field",
+    "query.derived_field.enabled",
+    "query.max_nested_depth",
     "refresh_interval",
+    "remote_store.translog.buffer_interval",
     "requests.cache.enable",
     "routing.allocation.*",
     "routing.rebalance.enable",
     "search.*",
-    "soft_deletes.retention_lease.period",
+    "soft_deletes.retention*",
+    "translog.*_threshold_*",
     "translog.durability",
-    "translog.*_threshold_size",
+    "translog.retention.*",
     "translog.sync_interval",
     "unassigned.node_left.delayed_timeout",
+    "warmer.enabled",
     "write.wait_for_active_shards",
 ];
 /// With their defaults. A lower one could refuse a document that the index has.

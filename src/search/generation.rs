@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::client::{Error, Method, Request};
 use super::replicas::{Replicas, create_index};
-use crate::mapping::source;
+use crate::mapping::{changes, source};
 use crate::plan::hash;
 use crate::postgres::facts::Origin;
 use crate::problem::Problem;
@@ -76,11 +76,18 @@ pub struct Index {
     pub pipeline: Option<String>,
     /// Whether `_source` holds all that was sent.
     pub keeps_source: bool,
+    /// Whether its mapping has a `copy_to`.
+    pub copies_fields: bool,
 }
 
 impl Index {
     pub fn is_searched_as(&self, index: &str) -> bool {
         self.name == index || self.aliases.contains_key(index)
+    }
+
+    /// The engine runs a pipeline, and copies values, in the order of a document's fields.
+    pub fn reads_order(&self) -> bool {
+        self.pipeline.is_some() || self.copies_fields
     }
 
     /// The aliases that users gave it, which a new generation of `index` takes over.
@@ -125,6 +132,7 @@ impl Index {
                 .find(|name| *name != "_none")
                 .map(str::to_owned),
             keeps_source: source::is_kept(&about["settings"], &about["mappings"]),
+            copies_fields: changes::copies_fields(&about["mappings"]),
         })
     }
 }

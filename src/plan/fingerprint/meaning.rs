@@ -77,7 +77,8 @@ impl Meaning {
         let mut keys = output.definition.as_object().cloned().unwrap_or_default();
         keys.retain(|key, _| !["setting", MAPPING, "mappings"].contains(&key.as_str()));
         if let Some(Value::Array(steps)) = keys.get_mut("flow") {
-            steps.retain(|step| !has_only(step, &[MAPPING]));
+            *steps = steps.iter().map(meant_steps).collect();
+            steps.retain(|step| !is_empty(step));
         }
         keys.retain(|key, value| key != "flow" || !is_empty(value));
         let is_ordered = output.reads_order || output.output.pipeline.is_some();
@@ -128,9 +129,7 @@ fn meant(key: &str, value: &Value) -> Value {
             json!((!fields.is_empty()).then_some(true))
         }
         ("where" | "order_by", Value::String(sql)) => json!(without_layout(sql)),
-        ("transform", Value::Object(steps)) => {
-            without(steps, |name, options| name == MAPPING || options.is_null())
-        }
+        ("transform", _) => meant_steps(value),
         ("relationship", Value::Object(keys)) => without(keys, |key, value| match key {
             "foreign_key" => value.is_null() || has_only(value, &["parent", "child"]),
             "through_tables" => match value.as_array().map(Vec::as_slice) {
@@ -141,6 +140,32 @@ fn meant(key: &str, value: &Value) -> Value {
         }),
         _ => value.clone(),
     }
+}
+
+/// A `transform`, or one step of a flow, without its mapping and the options that are defaults.
+fn meant_steps(steps: &Value) -> Value {
+    let Some(steps) = steps.as_object() else {
+        return steps.clone();
+    };
+    let meant = |name: &str, options: &Value| match options {
+        Value::Object(keys) => without(keys, |key, value| match (name, key) {
+            ("concat", "delimiter") => value.is_null() || value == "",
+            ("parse", "on_error") => value == "reject",
+            ("parse", "destination") => value.is_null() || *value == options["on"],
+            ("explode", "keep") => is_empty(value),
+            _ => false,
+        }),
+        _ => options.clone(),
+    };
+    let steps = (steps.iter()).filter(|(name, options)| *name != MAPPING && !options.is_null());
+    let steps = steps.map(|(name, options)| match (name.as_str(), options) {
+        ("concat" | "parse", Value::Array(many)) => {
+            (name, many.iter().map(|one| meant(name, one)).collect())
+        }
+        ("concat" | "parse", one) => (name, json!([meant(name, one)])),
+        _ => (name, meant(name, options)),
+    });
+    steps.collect()
 }
 
 fn without(keys: &Map<String, Value>, is_left_out: impl Fn(&str, &Value) -> bool) -> Value {

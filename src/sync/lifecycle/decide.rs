@@ -447,8 +447,7 @@ impl<'a> Situation<'a> {
         let (output, Ok(fingerprint)) = (self.outputs[at], self.fingerprints[at]) else {
             return Action::Retire;
         };
-        // Its own pipeline may depend on the order of fields.
-        let means_the_same = index.pipeline.is_none()
+        let means_the_same = !index.reads_order()
             && checkpoint.is_some_and(|it| it.meaning.as_deref() == self.meanings[at]);
         Action::Load(
             match (checkpoint, self.slot.continuity(checkpoint, index)) {

@@ -3,7 +3,7 @@
 //! A generation's label has the definition that made it. That is planned beside the file's, on the
 //! same catalog and by the same release, so nothing stored has to say what a definition means.
 
-use crate::mapping::changes::{Changes, Definition, copies_fields};
+use crate::mapping::changes::{Changes, Definition};
 use crate::plan::Plan;
 use crate::search::amendment::Amendment;
 use crate::search::client::Error;
@@ -33,9 +33,7 @@ pub async fn amendment(
     )?;
     let reorders = !was.kind.has_order_of(&is.kind);
     let meta = &live["mappings"]["_meta"];
-    // The engine runs a pipeline, and copies values, in the order of the fields.
-    let reads_order = index.pipeline.is_some() || copies_fields(&live["mappings"]);
-    if (reorders && reads_order) || !meta["pg2search"].is_object() {
+    if (reorders && index.reads_order()) || !meta["pg2search"].is_object() {
         return Ok(None);
     }
     let [before, now] =

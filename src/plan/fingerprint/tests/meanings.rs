@@ -106,6 +106,26 @@ fn the_order_of_fields_counts_where_a_step_can_see_it() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn a_step_means_the_same_with_its_defaults_but_not_in_another_order() {
+    let join = |columns, delimiter: Value| json!({"columns": columns, "destination": "line", "delimiter": delimiter});
+    let (plain, parse) = (join(["id", "text"], Value::Null), json!({"on": "text", "format": "csv"}));
+    for (name, one, other, is_same) in [
+        ("concat", &plain, json!([join(["id", "text"], json!(""))]), true),
+        ("parse", &parse, json!({"on": "text", "format": "csv", "destination": "text", "on_error": "reject"}), true),
+        ("explode", &json!({"on": "tag"}), json!({"on": "tag", "keep": []}), true),
+        ("concat", &plain, join(["id", "text"], json!(" ")), false),
+        ("concat", &plain, join(["text", "id"], Value::Null), false),
+        ("parse", &parse, json!({"on": "text", "format": "csv", "on_error": "null"}), false),
+        ("replace", &json!({"text": {"a": "b", "b": "c"}}), json!({"text": {"b": "c", "a": "b"}}), false),
+        ("shape", &json!({"a": 1, "b": 2}), json!({"b": 2, "a": 1}), false),
+    ] {
+        let of = |options: &Value| meaning(with(entry(), "/flow", &json!([{name: options}])));
+        assert_eq!(of(one) == of(&other), is_same, "{other}");
+    }
+}
+
+#[test]
 fn a_key_that_it_does_not_know_counts() {
     for pointer in [
         "/nodes/novel",
