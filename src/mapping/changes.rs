@@ -231,8 +231,8 @@ fn has_no_value(
     let is_piped = made.output.pipeline.is_some()
         || is_set("index.default_pipeline")
         || is_set("index.final_pipeline");
-    let cannot_exist = !(made.is_open || is_piped || copies_fields(&live["mappings"]))
-        && !may_hold(&made.kind, &path.join("."));
+    let may_be_added = made.is_open || is_piped || copies_fields(&live["mappings"]);
+    let cannot_exist = !may_be_added && !may_hold(&made.kind, &path.join("."));
     let maps_what_it_sees = |object: &Mapping| {
         let is_dynamic = (object.get("dynamic")).is_none_or(|it| it == true || it == "true");
         is_dynamic

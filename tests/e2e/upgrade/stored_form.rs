@@ -83,6 +83,7 @@ fn labels_records_and_rejections_keep_their_keys() {
     let saved = record(&case, &live);
     assert_eq!(keys(&saved), RECORD);
     assert_eq!(keys(&saved["origin"]), ORIGIN);
+    assert_eq!(keys(&saved["storage"]), "horizon revision tables");
     assert_eq!(
         keys(&saved["bindings"][0]),
         "columns left_out oid schema table"
