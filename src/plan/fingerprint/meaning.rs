@@ -1,5 +1,5 @@
 //! What an output's definition means for its documents, however the file spells it. Settings and
-//! mappings are no part of it.
+//! mappings are no part of it, but for the type of JSON that is mapped as one value.
 //!
 //! It starts from the definition as written, and replaces only the keys that it knows with what the
 //! planner made of them. So any other key counts as meaning.
@@ -13,7 +13,8 @@ use crate::plan::join::Join;
 use crate::plan::key::KeyColumn;
 use crate::plan::tokens::without_layout;
 use crate::problem::Place;
-use crate::transform::FlowOutput;
+use crate::transform::user_mapping::{self, Mapping};
+use crate::transform::{FlowOutput, Kind};
 
 /// Beside any other key, the order of columns and children is taken to matter.
 const NODE_KEYS: [&str; 14] = [
@@ -81,10 +82,13 @@ impl Meaning {
             steps.retain(|step| !is_empty(step));
         }
         keys.retain(|key, value| key != "flow" || !is_empty(value));
-        let is_ordered = output.reads_order || output.output.pipeline.is_some();
+        let mappings = user_mapping::of_output(&output.output, &output.kind, Mapping::new());
+        let whole_json = whole_json(&output.kind, &mappings);
+        let is_ordered =
+            output.reads_order || output.output.pipeline.is_some() || !is_empty(&whole_json);
         let nodes = self.node(&output.definition["nodes"], root, is_ordered);
         keys.insert("nodes".to_owned(), nodes);
-        Value::Object(keys)
+        json!([keys, whole_json])
     }
 
     fn node(&self, written: &Value, place: &Place, is_ordered: bool) -> Value {
@@ -116,6 +120,23 @@ impl Meaning {
         });
         json!([Map::from_iter(rest), columns, joins, children])
     }
+}
+
+/// The types of the JSON fields that are not mapped as objects, by name.
+fn whole_json(kind: &Kind, mapping: &Mapping) -> Value {
+    if *kind.innermost() == Kind::Unknown && !user_mapping::is_object(mapping) {
+        return mapping["type"].clone();
+    }
+    let found = kind.fields().iter().filter_map(|field| {
+        let inner = user_mapping::property(mapping, &field.name).or_else(|| {
+            field
+                .name
+                .split('.')
+                .try_fold(mapping, user_mapping::property)
+        })?;
+        Some((field.name.clone(), whole_json(&field.kind, inner)))
+    });
+    Value::Object(found.filter(|(_, inner)| !is_empty(inner)).collect())
 }
 
 /// What is left of a node's key, beside its resolved columns, joins and children.

@@ -126,6 +126,13 @@ fn a_step_means_the_same_with_its_defaults_but_not_in_another_order() {
 }
 
 #[test]
+fn the_mapping_of_json_counts_only_if_it_takes_the_json_whole() {
+    let of = |mapping| meaning(json!({"nodes": {"table": "loose"}, "mapping": mapping}));
+    assert_eq!(of(json!({})), of(json!({"jsonb.size": {"type": "text"}})));
+    assert_ne!(of(json!({})), of(json!({"jsonb": {"type": "text"}})));
+}
+
+#[test]
 fn a_key_that_it_does_not_know_counts() {
     for pointer in [
         "/nodes/novel",
