@@ -175,7 +175,8 @@ fn a_row_that_changes_back_outranks_its_write_in_doubt() {
     );
     drop(rule);
     case.wait_until_confirmed();
-    assert!(stalled.try_iter().map(|bulk| bulk.forward()).count() > 0);
+    let landed: Vec<_> = stalled.try_iter().map(|bulk| bulk.forward()).collect();
+    assert!(!landed.is_empty());
     case.expect_now(OFFERS);
     assert_eq!(
         cost(&case, &proxy, "UPDATE offer SET stock = 8").0,

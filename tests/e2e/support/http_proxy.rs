@@ -331,7 +331,9 @@ impl HttpProxy {
     pub fn stall_bulks(&self) -> (Rule, mpsc::Receiver<Request>) {
         let (sender, stalled) = mpsc::channel();
         let rule = self.intercept(Request::is_bulk, move |request| {
-            let _ = request.resolved().map(|request| sender.send(request));
+            if let Some(resolved) = request.resolved() {
+                let _ = sender.send(resolved);
+            }
             Reply::HangUp
         });
         (rule, stalled)
