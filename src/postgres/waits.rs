@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use tracing::warn;
 
-use super::Error;
 use super::control::Control;
+use super::{Error, Lsn};
 use crate::plan::catalog::Oid;
 
 const WRITING_LOCKS: [&str; 4] = [
@@ -139,11 +139,12 @@ impl Wait {
     }
 }
 
-/// Waits until every transaction that has written to `tables` so far has ended.
+/// Waits until every transaction that has written to `tables` so far has ended, and gives a position
+/// beyond their commits.
 ///
 /// What it wrote before the table was published, or committed before the slot was made, is never
 /// streamed, so a scan must see it. A writer keeps its lock until its commit is visible.
-pub async fn outlast_writers(control: &Control, tables: &[Oid]) -> Result<(), Error> {
+pub async fn outlast_writers(control: &Control, tables: &[Oid]) -> Result<Lsn, Error> {
     let mut writers = holders(control, Holders::Writing(tables)).await?;
     let mut wait = Wait::default();
     while !writers.is_empty() {
@@ -160,5 +161,6 @@ pub async fn outlast_writers(control: &Control, tables: &[Oid]) -> Result<(), Er
                 .any(|still| still.transaction == writer.transaction)
         });
     }
-    Ok(())
+    let end = "SELECT to_json(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END)::text";
+    control.object(end, &[]).await
 }

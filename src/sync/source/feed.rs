@@ -1,7 +1,7 @@
 //! One plan, the generations that its documents go to, and how far its scans have come.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -68,6 +68,8 @@ pub struct Feed {
     overdue: Arc<()>,
     /// Commits before this are covered by the load.
     pub since: Lsn,
+    /// Commits before this may be missing from the stream, as for a table that was just published.
+    pub(super) outlasted: OnceLock<Lsn>,
     /// Where the load goes on from, if there is one.
     pub load: Option<Load>,
     scans: watch::Sender<Scans>,
@@ -165,6 +167,7 @@ impl Feed {
             targets,
             gauges: gauges.clone(),
             overdue: Arc::default(),
+            outlasted: OnceLock::new(),
             writing: AtomicUsize::new(0),
             caught_up: Notify::new(),
             table_scans: TimeBudget::new(10, Duration::from_millis(200), Duration::from_secs(10)),

@@ -44,7 +44,9 @@ impl Scanner {
             .iter()
             .map(|watch| watch.table)
             .collect();
-        Ok(waits::outlast_writers(&self.control, &tables).await?)
+        let outlasted = waits::outlast_writers(&self.control, &tables).await?;
+        feed.outlasted.get_or_init(|| outlasted);
+        Ok(())
     }
 
     /// Makes sure that the reader sees all that the primary does now, materialized views included.

@@ -17,6 +17,8 @@ use crate::sync::error::Error;
 
 /// How long an index's `refresh_interval` is trusted to stay as it is.
 const SETTING_LIFE: Duration = Duration::from_secs(2);
+/// A longer refresh writes out a backlog or waits for a merge, which the engine would do in any case.
+const MOST_CHARGED: Duration = Duration::from_millis(100);
 
 /// 5% of the time, for all of a session's indices. Beyond it they are refreshed at the engine's pace.
 pub fn refresh_budget() -> TimeBudget {
@@ -65,8 +67,10 @@ async fn refresh(
             *known.insert((has_own_interval, Instant::now()))
         }
     };
-    match has_own_interval {
-        true => Ok(()),
-        false => budget.spend_on(cluster.refresh(index)).await,
+    if !has_own_interval {
+        let started = Instant::now();
+        cluster.refresh(index).await?;
+        budget.spend(started.elapsed().min(MOST_CHARGED));
     }
+    Ok(())
 }

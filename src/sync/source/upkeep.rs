@@ -9,6 +9,7 @@ use tracing::{debug, info};
 use super::feed::{Feed, Scans};
 use super::reconcile;
 use super::scan::Scanner;
+use crate::postgres::Lsn;
 use crate::sync::error::Error;
 
 /// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
@@ -20,6 +21,7 @@ pub async fn keep_up(scanner: Arc<Scanner>, feed: Arc<Feed>) -> Result<(), Error
     if feed.load.is_some() || feed.scans().needs_reconcile() {
         scanner.outlast_writers(&feed).await?;
     }
+    feed.outlasted.get_or_init(Lsn::default);
     if let Some(load) = &feed.load {
         scanner.load(&feed, load.after.clone()).await?;
     }

@@ -99,7 +99,7 @@ impl Route {
     /// Whether the change is an update that leaves the used columns as they were.
     fn is_unaffected(
         &mut self,
-        seen: &mut SeenRows,
+        seen: Option<&mut SeenRows>,
         is_insert: bool,
         old: Option<&Old>,
         new: Option<&[Cell]>,
@@ -120,6 +120,7 @@ impl Route {
         if used.iter().all(|at| self.key.contains(at)) {
             return keeps_key;
         }
+        let Some(seen) = seen else { return false };
         if !key.cells().all(|cell| matches!(cell, Cell::Text(_))) {
             self.epoch = rand::random();
             return false;
@@ -188,7 +189,9 @@ impl<'a> Routes<'a> {
         let table = self.by_table.get_mut(&table);
         for route in table.into_iter().flat_map(|table| &mut table.routes) {
             let feed = &self.feeds[route.feed];
-            if !concerns(feed, commit) || route.is_unaffected(&mut self.seen, is_insert, old, new) {
+            let shows_all = feed.outlasted.get().is_some_and(|since| commit >= *since);
+            let seen = shows_all.then_some(&mut self.seen);
+            if !concerns(feed, commit) || route.is_unaffected(seen, is_insert, old, new) {
                 continue;
             }
             is_dirty = true;

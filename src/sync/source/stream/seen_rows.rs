@@ -1,9 +1,9 @@
 //! Remembers what the stream last showed of each row, so that an update which leaves the used
 //! columns as they were costs not even a read.
 //!
-//! Why that update may be skipped: the change that was remembered has made the row's documents dirty,
-//! in this session, and every later change to the row replaces the memory of it. What changes rows
-//! without showing in the stream ends the session.
+//! Why that update may be skipped: rows are remembered only once the stream shows every commit, and
+//! each change to a row replaces the memory of it. What changes rows without showing in the stream
+//! ends the session, and the next one reconciles.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
