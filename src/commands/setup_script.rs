@@ -146,6 +146,13 @@ fn plan_joins(entries: &[Entry], catalog: &mut Catalog, problems: &mut Vec<Probl
 }
 
 fn joins_of(node: &Node) -> Node {
+    let mut relationship = node.relationship.clone();
+    for link in relationship
+        .iter_mut()
+        .flat_map(|to| &mut to.through_tables)
+    {
+        link.filter = None;
+    }
     Node {
         place: node.place.clone(),
         table: node.table.clone(),
@@ -153,7 +160,7 @@ fn joins_of(node: &Node) -> Node {
         label: node.label.clone(),
         primary_key: node.primary_key.clone(),
         base_tables: node.base_tables.clone(),
-        relationship: node.relationship.clone(),
+        relationship,
         children: node.children.iter().map(joins_of).collect(),
         ..Node::default()
     }

@@ -244,17 +244,22 @@ impl Catalog {
         oids.iter().filter_map(|oid| self.relations.get(oid))
     }
 
-    /// Whether it, or each of its partitions, has an index whose first column `leads`.
-    pub fn is_indexed(&self, relation: &Relation, leads: &dyn Fn(&str) -> bool) -> bool {
-        let mut firsts = relation
-            .indexes
-            .iter()
-            .flat_map(|index| index.columns.first());
+    /// Whether it, or each of its partitions, has an index with a column that `leads` after none but
+    /// those that are held to one value.
+    pub fn is_indexed(
+        &self,
+        relation: &Relation,
+        leads: &dyn Fn(&str) -> bool,
+        is_pinned: &dyn Fn(&str) -> bool,
+    ) -> bool {
+        let mut firsts = relation.indexes.iter().filter_map(|index| {
+            (index.columns.iter()).find(|name| leads(name) || !is_pinned(name))
+        });
         firsts.any(|name| leads(name))
             || (relation.kind == RelationKind::Partitioned
                 && self
                     .all(&relation.children)
-                    .all(|part| self.is_indexed(part, leads)))
+                    .all(|part| self.is_indexed(part, leads, is_pinned)))
     }
 
     pub fn estimated_rows(&self, relation: &Relation) -> u64 {

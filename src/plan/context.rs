@@ -6,6 +6,7 @@ use super::catalog::{Catalog, Column, Oid, Questions, Refusal, Relation};
 use super::expression::{self, Objection};
 use super::fingerprint::{Layout, Meaning};
 use super::key::KeyColumn;
+use super::sql::enclosed;
 use super::{Hop, Watch};
 use crate::problem::{MOST_PROBLEMS, Place, Problem, Severity, abridge};
 
@@ -181,6 +182,20 @@ impl<'a> Context<'a> {
                 Problem::error(format!("PostgreSQL refuses {what}: {}", refusal.message)).at(place),
             ),
         }
+    }
+
+    /// Whether `sql` can be a `where` on `relation`. The columns that it uses are added to `used`.
+    pub fn condition(
+        &mut self,
+        sql: &str,
+        relation: &'a Relation,
+        used: &mut BTreeSet<String>,
+        place: &Place,
+    ) -> bool {
+        let table = relation.sql();
+        let statement = |sql: &str| format!("SELECT 1 FROM {table} WHERE {}", enclosed(sql));
+        self.user_sql(sql, &statement, relation, used, place)
+            .is_some()
     }
 
     /// Checks the schema author's `sql`, which `statement` puts in its context, and gives the

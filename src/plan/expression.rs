@@ -176,6 +176,59 @@ pub fn items(sql: &str) -> Vec<&str> {
     items
 }
 
+/// A part of a condition that holds a column to one value, such as `kind = 'Post'`. It fails on no
+/// row, so the server may test it first, or look it up in an index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pin {
+    pub column: String,
+    pub sql: String,
+}
+
+/// The pins that every row which passes `condition` satisfies.
+pub fn pins(condition: &str) -> Vec<Pin> {
+    let (tokens, spans) = tokens(condition).unwrap_or_default();
+    let words = |word: &'static str| {
+        let tokens = &tokens;
+        outermost(tokens).filter(move |at| tokens[*at].is_word(word))
+    };
+    // With these, an AND need not part two conditions that both hold.
+    if ["or", "between", "case"]
+        .into_iter()
+        .flat_map(words)
+        .next()
+        .is_some()
+    {
+        return Vec::new();
+    }
+    let (mut found, mut start) = (Vec::new(), 0);
+    for end in words("and").chain([tokens.len()]) {
+        let unqualified = match &tokens[start..end] {
+            [_, Token::Symbol('.'), rest @ ..] | rest => rest,
+        };
+        if let [
+            Token::Word(column) | Token::Quoted(column),
+            Token::Symbol('='),
+            value,
+        ] = unqualified
+            && is_constant(value)
+        {
+            found.push(Pin {
+                column: column.clone(),
+                sql: condition[spans[start].start..spans[end - 1].end].to_owned(),
+            });
+        }
+        start = end + 1;
+    }
+    found
+}
+
+fn is_constant(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.bytes().all(|byte| byte.is_ascii_digit()),
+        other => *other == Token::Literal,
+    }
+}
+
 /// The SQL with `order` breaking every tie in its calls of `aggregates`, if it has any.
 pub fn with_ordered_calls(sql: &str, aggregates: &[&str], order: &str) -> Option<String> {
     let (tokens, spans) = tokens(sql).ok()?;
@@ -230,6 +283,24 @@ mod tests {
             items("f(a, b) DESC,ARRAY[1, 2], ','"),
             ["f(a, b) DESC", "ARRAY[1, 2]", " ','"]
         );
+    }
+
+    #[test]
+    fn only_equalities_that_always_hold_are_pins() {
+        let found = |sql| Vec::from_iter(pins(sql).into_iter().map(|pin| pin.sql));
+        assert_eq!(
+            found("t.\"Kind\" = 'a' AND (b = 1 OR c) AND NOT d = 2 AND e = f AND g = 3 -- x"),
+            ["t.\"Kind\" = 'a'", "g = 3"]
+        );
+        for sql in [
+            "a = 1 AND b OR c",
+            "a BETWEEN false AND b = 'x'",
+            "CASE WHEN a AND b = 1 AND c THEN d END",
+            "a = 1 + b",
+            "",
+        ] {
+            assert!(found(sql).is_empty(), "{sql}");
+        }
     }
 
     #[test]

@@ -1,26 +1,16 @@
 //! Finds the columns by which a child joins its parent.
 
-use postgres_protocol::escape::escape_identifier;
-
-use super::catalog::{ForeignKey, Relation, RelationKind};
+use super::catalog::{ForeignKey, Relation};
 use super::context::Context;
 use super::key::KeyColumn;
+use super::link::{self, Link};
 use crate::problem::{Place, Problem};
 use crate::schema::{self, Cardinality, Relationship};
-
-/// Below this many rows a missing index is not worth a warning.
-const SMALL_TABLE: u64 = 10_000;
 
 pub struct Join<'a> {
     pub parent: Vec<KeyColumn>,
     pub child: Vec<KeyColumn>,
     pub link: Option<Link<'a>>,
-}
-
-pub struct Link<'a> {
-    pub relation: &'a Relation,
-    pub to_parent: Vec<KeyColumn>,
-    pub to_child: Vec<KeyColumn>,
 }
 
 pub fn resolve<'a>(
@@ -31,11 +21,12 @@ pub fn resolve<'a>(
     relationship: &Relationship,
 ) -> Option<Join<'a>> {
     let place = node.place.key("relationship");
-    if let Some(name) = relationship.through_tables.first() {
+    if let Some(written) = relationship.through_tables.first() {
         let place = place.key("through_tables").item(0);
-        let (schema, table) = link_name(name, &node.schema);
-        let link = context.relation_to_read(schema, table, &place)?;
-        return through(context, parent, link, child, relationship, &place);
+        let (schema, table) = link_name(&written.table, &node.schema);
+        let relation = context.relation_to_read(schema, table, &place)?;
+        let tables = [parent, relation, child];
+        return link::resolve(context, tables, written, relationship, &place);
     }
     let (pair, place) = match &relationship.foreign_key {
         Some(given) => (
@@ -61,7 +52,7 @@ pub fn link_name<'a>(name: &'a str, default_schema: &'a str) -> (&'a str, &'a st
     name.split_once('.').unwrap_or((default_schema, name))
 }
 
-fn keys_to<'a>(from: &'a Relation, to: &Relation) -> Vec<&'a ForeignKey> {
+pub fn keys_to<'a>(from: &'a Relation, to: &Relation) -> Vec<&'a ForeignKey> {
     let mut keys: Vec<&ForeignKey> = Vec::new();
     for key in from
         .foreign_keys
@@ -117,102 +108,4 @@ fn inferred<'a>(
         }
     };
     context.refuse(problem.at(place))
-}
-
-fn through<'a>(
-    context: &mut Context<'a>,
-    parent: &'a Relation,
-    link: &'a Relation,
-    child: &'a Relation,
-    relationship: &Relationship,
-    place: &Place,
-) -> Option<Join<'a>> {
-    let both_ways =
-        |up: &'a ForeignKey| keys_to(link, child).into_iter().map(move |down| (up, down));
-    let mut pairs: Vec<_> = keys_to(link, parent)
-        .into_iter()
-        .flat_map(both_ways)
-        .filter(|(up, down)| up != down)
-        .collect();
-    let choices: Vec<_> = pairs
-        .iter()
-        .map(|(up, down)| written(&up.columns, &down.columns))
-        .collect();
-    if let (Some(given), 2..) = (&relationship.foreign_key, pairs.len()) {
-        pairs.retain(|(up, down)| {
-            (given.parent == up.columns && given.child == down.columns)
-                || (given.parent == up.referenced && given.child == up.columns)
-        });
-    }
-    let [(up, down)] = pairs[..] else {
-        let problem = if choices.is_empty() {
-            Problem::error(format!("{link} needs a foreign key to {parent} and another to {child}"))
-                .fix("add them, or make it a child with \"foreign_key\" and put the other table under it")
-        } else {
-            Problem::error(format!(
-                "{link} links {parent} and {child} in {} ways",
-                choices.len()
-            ))
-            .fix(format!("choose its columns: {}", choices.join(" or ")))
-        };
-        return context.refuse(problem.at(place));
-    };
-    Some(Join {
-        parent: context.key_columns(parent, &up.referenced, place)?,
-        child: context.key_columns(child, &down.referenced, place)?,
-        link: Some(Link {
-            relation: link,
-            to_parent: context.key_columns(link, &up.columns, place)?,
-            to_child: context.key_columns(link, &down.columns, place)?,
-        }),
-    })
-}
-
-/// Tells, and reports, whether finding rows of `relation` by `columns` means scanning it.
-pub fn advise_index(
-    context: &mut Context,
-    relation: &Relation,
-    columns: &[KeyColumn],
-    place: &Place,
-) -> bool {
-    let leads = |name: &str| columns.iter().any(|column| column.name == name);
-    if relation.kind == RelationKind::View || context.catalog.is_indexed(relation, &leads) {
-        return false;
-    }
-    let names: Vec<_> = columns
-        .iter()
-        .map(|column| escape_identifier(&column.name))
-        .collect();
-    let message = format!(
-        "{relation} has no index on ({}), so every batch of changes scans it",
-        names.join(", ")
-    );
-    let problem = if context.catalog.estimated_rows(relation) < SMALL_TABLE {
-        Problem::note(message)
-    } else {
-        Problem::warning(message)
-    };
-    let concurrently = if relation.kind == RelationKind::Partitioned {
-        ""
-    } else {
-        " CONCURRENTLY"
-    };
-    let method = if columns.iter().any(|column| column.element.is_some()) {
-        " USING gin"
-    } else {
-        ""
-    };
-    let fix = format!(
-        "CREATE INDEX{concurrently} ON {}{method} ({});",
-        relation.real_sql(),
-        names.join(", ")
-    );
-    if !context
-        .problems
-        .iter()
-        .any(|earlier| earlier.fix.as_ref() == Some(&fix))
-    {
-        context.report(problem.at(place).fix(fix));
-    }
-    true
 }

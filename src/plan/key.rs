@@ -71,7 +71,7 @@ impl KeyColumn {
                 .any(|index| index.inverted && index.columns.contains(&column.name)),
             probes_partitions: relation.kind == RelationKind::Partitioned
                 && relation.ranged_by != Some(column.number)
-                && catalog.is_indexed(relation, &|name| name == column.name),
+                && catalog.is_indexed(relation, &|name| name == column.name, &|_| false),
         }
     }
 

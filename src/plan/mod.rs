@@ -1,6 +1,7 @@
 //! Resolves an entry of schema.json against the catalog, once, into everything needed to read its
 //! documents and to trace changes to them. Nothing here does I/O, and nothing after it validates.
 
+mod advice;
 mod all_columns;
 pub mod catalog;
 mod context;
@@ -11,6 +12,7 @@ mod identity;
 mod join;
 mod json_path;
 pub mod key;
+mod link;
 mod node;
 pub mod publishing;
 pub mod renames;
@@ -340,7 +342,8 @@ pub fn relations_named(node: &schema::Node) -> Vec<(String, String)> {
     let links = node
         .relationship
         .iter()
-        .flat_map(|relationship| &relationship.through_tables);
+        .flat_map(|relationship| &relationship.through_tables)
+        .map(|link| &link.table);
     let others = links
         .chain(node.base_tables.iter().map(|base| &base.table))
         .map(|name| join::link_name(name, &node.schema));

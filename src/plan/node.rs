@@ -1,12 +1,13 @@
 //! Resolves the tree of nodes: what each one selects, how it joins, and in what order.
 
+use super::advice::advise_index;
 use super::catalog::Relation;
 use super::context::Context;
 use super::fields::Selection;
 use super::fingerprint::Resolved;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::{Lookup, Matching, Query, enclosed};
+use super::sql::{Lookup, Matching, Query};
 use super::trace::{self, Traced};
 use super::{Child, Gather, KeyCell, Node, expression, unused};
 use crate::problem::Problem;
@@ -40,7 +41,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
         return check_alone(context, node, relation);
     };
     context.reads_unindexed |=
-        join::advise_index(context, relation, &key, &node.place.key("primary_key"));
+        advise_index(context, relation, &key, &[], &node.place.key("primary_key"));
     let table = relation.sql();
     let rows = Matching::new(&table, &key, &key).filtered(node.filter.as_deref());
     let mut selection = Selection::of(&rows);
@@ -60,6 +61,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
     let traced = Traced {
         relation,
         columns: key,
+        pins: Vec::new(),
         level: 0,
     };
     let position = Position {
@@ -111,6 +113,7 @@ fn check_alone<'a, T>(
     let traced = Traced {
         relation,
         columns: Vec::new(),
+        pins: Vec::new(),
         level: 0,
     };
     for child in &node.children {
@@ -224,24 +227,15 @@ fn query<'a>(
 ) -> Option<Query> {
     let relation = position.traced.relation;
     let table = relation.sql();
-    let mut check = |key: &str, sql: &Option<String>, statement: &dyn Fn(&str) -> String| match sql
-    {
-        Some(sql) => context
-            .user_sql(
-                sql,
-                statement,
-                relation,
-                &mut selection.used,
-                &node.place.key(key),
-            )
-            .is_some(),
-        None => true,
-    };
-    let is_sound = check("where", &node.filter, &|sql| {
-        format!("SELECT 1 FROM {table} WHERE {}", enclosed(sql))
-    }) & check("order_by", &node.order_by, &|sql| {
-        format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}")
-    });
+    let (used, at) = (&mut selection.used, |key| node.place.key(key));
+    let ranked = |sql: &str| format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}");
+    let is_sound = (node.filter.as_ref())
+        .is_none_or(|sql| context.condition(sql, relation, used, &at("where")))
+        & node.order_by.as_ref().is_none_or(|sql| {
+            context
+                .user_sql(sql, &ranked, relation, used, &at("order_by"))
+                .is_some()
+        });
     let key = row_key(context, node, relation).filter(|_| is_sound)?;
     let is_own = |name: &String| *name == relation.name || relation.column(name).is_some();
     let is_constant = |item: &&str| {
@@ -348,10 +342,9 @@ fn resolve_child<'a>(
 fn child_rows(relation: &Relation, join: &Join) -> Matching {
     match &join.link {
         None => Matching::new(&relation.sql(), &join.child, &join.parent),
-        Some(link) => Matching::new(&link.relation.sql(), &link.to_parent, &join.parent).through(
-            &link.to_child,
-            &relation.sql(),
-            &join.child,
-        ),
+        Some(link) => Matching::new(&link.relation.sql(), &link.to_parent, &join.parent)
+            .pinned(&link.pins)
+            .filtered(link.filter.as_deref())
+            .through(&link.to_child, &relation.sql(), &join.child),
     }
 }

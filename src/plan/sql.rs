@@ -3,6 +3,7 @@
 //! A node's table keeps its own name and everything that we add is named `pg2s…`, so the user's SQL
 //! sees that node's columns and nothing else.
 
+use super::expression::Pin;
 use super::key::{Form, KeyColumn};
 
 /// How a statement takes its set of values, and says which of them each row belongs to.
@@ -139,6 +140,12 @@ impl Matching {
             conditions: joins.collect(),
             probe: None,
         }
+    }
+
+    pub fn pinned(mut self, pins: &[Pin]) -> Matching {
+        self.conditions
+            .extend(pins.iter().map(|pin| pin.sql.clone()));
+        self
     }
 
     /// The filter sees only rows that joined. Left to itself the server may run it over the whole

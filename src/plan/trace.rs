@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use super::advice::advise_index;
 use super::catalog::{Relation, RelationKind};
 use super::context::Context;
+use super::expression::Pin;
 use super::join::{self, Join};
 use super::key::KeyColumn;
 use super::sql::Matching;
@@ -18,6 +20,8 @@ use crate::schema;
 pub struct Traced<'a> {
     pub relation: &'a Relation,
     pub columns: Vec<KeyColumn>,
+    /// What is known of the rows that matter.
+    pub pins: Vec<Pin>,
     pub level: usize,
 }
 
@@ -30,7 +34,15 @@ pub fn child<'a>(
 ) -> Traced<'a> {
     let place = node.place.key("relationship");
     let Some(link) = &join.link else {
-        return below(context, parent, &join.parent, relation, &join.child, &place);
+        return below(
+            context,
+            parent,
+            &join.parent,
+            relation,
+            &join.child,
+            &[],
+            &place,
+        );
     };
     let links = below(
         context,
@@ -38,27 +50,22 @@ pub fn child<'a>(
         &join.parent,
         link.relation,
         &link.to_parent,
+        &link.pins,
         &place,
     );
-    let used = link
-        .to_parent
-        .iter()
-        .chain(&link.to_child)
-        .map(|column| column.name.clone())
-        .collect();
-    watch_family(
-        context,
-        link.relation,
-        Some(trace_of(&links)),
-        Some(used),
-        &place,
-    );
+    if link.relation.is_view() {
+        watch_view(context, &schema::Node::default(), &links, &place);
+    } else {
+        let (trace, used) = (trace_of(&links), link.used.clone());
+        watch_family(context, link.relation, Some(trace), Some(used), &place);
+    }
     below(
         context,
         &links,
         &link.to_child,
         relation,
         &join.child,
+        &[],
         &place,
     )
 }
@@ -69,9 +76,10 @@ fn below<'a>(
     parent_columns: &[KeyColumn],
     relation: &'a Relation,
     columns: &[KeyColumn],
+    pins: &[Pin],
     place: &Place,
 ) -> Traced<'a> {
-    context.reads_unindexed |= join::advise_index(context, relation, columns, place);
+    context.reads_unindexed |= advise_index(context, relation, columns, pins, place);
     // Where the join already gives the values that the parent is traced by, no query is needed.
     let partner = |wanted: &KeyColumn| {
         let at = parent_columns.iter().position(|column| column == wanted)?;
@@ -89,12 +97,20 @@ fn below<'a>(
         return Traced {
             relation,
             columns,
+            pins: pins.to_vec(),
             level: parent.level,
         };
     }
-    let is_unindexed = join::advise_index(context, parent.relation, parent_columns, place);
-    let lookup =
-        Matching::new(&parent.relation.sql(), parent_columns, columns).lookup(&parent.columns);
+    let is_unindexed = advise_index(
+        context,
+        parent.relation,
+        parent_columns,
+        &parent.pins,
+        place,
+    );
+    let lookup = Matching::new(&parent.relation.sql(), parent_columns, columns)
+        .pinned(&parent.pins)
+        .lookup(&parent.columns);
     context.hops.push(Hop {
         lookup,
         to: parent.level,
@@ -103,6 +119,7 @@ fn below<'a>(
     Traced {
         relation,
         columns: columns.to_vec(),
+        pins: pins.to_vec(),
         level: context.hops.len(),
     }
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::link::Link;
 use super::reader::{self, Rules};
 use crate::problem::{Place, Problem};
 
@@ -116,9 +117,9 @@ pub struct Relationship {
     pub variant: Variant,
     /// The columns to join on, in place of the foreign key between the two tables.
     pub foreign_key: Option<ForeignKey>,
-    /// At most one table that links the two, as `table` or `schema.table`.
+    /// At most one table that links the two.
     #[serde(default)]
-    pub through_tables: Vec<String>,
+    pub through_tables: Vec<Link>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -318,6 +319,17 @@ impl Node {
             check(&base.table, at.key("table"));
             maps.push((&base.key, at.key("key")));
         }
+        for link in self.relationship.iter().flat_map(|to| &to.through_tables) {
+            let at = at("relationship").key("through_tables").item(0);
+            check(&link.table, at.key("table"));
+            link.filter
+                .iter()
+                .for_each(|sql| check(sql, at.key("where")));
+            maps.extend([
+                (&link.parent, at.key("parent")),
+                (&link.child, at.key("child")),
+            ]);
+        }
         for (map, at) in maps {
             for (name, text) in map {
                 check(name, at.key(name));
@@ -330,7 +342,6 @@ impl Node {
         ];
         if let Some(relationship) = &self.relationship {
             let at = at("relationship");
-            lists.push((&relationship.through_tables, at.key("through_tables")));
             if let Some(ForeignKey { parent, child }) = &relationship.foreign_key {
                 lists.push((parent, at.key("foreign_key").key("parent")));
                 lists.push((child, at.key("foreign_key").key("child")));

@@ -53,7 +53,8 @@ fn problem(text: &str, at: &Place) -> Option<Problem> {
     let message = format!("{variable} is not expanded here, so it would be taken as text");
     Some(match (part, &keys[..]) {
         ("flow", ["output", _]) => return None,
-        ("nodes", ["where" | "order_by"] | ["columns", "sql"] | ["aggregate", _]) => {
+        ("nodes", ["where" | "order_by"] | ["columns", "sql"] | ["aggregate", _])
+        | ("nodes", ["relationship", "through_tables", "where"]) => {
             Problem::error(message).fix(format!(
                 "write the value, or keep a secret one in a view or an IMMUTABLE function; for the text itself, write '$' || '{}'",
                 &variable[1..]
