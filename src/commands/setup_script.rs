@@ -161,6 +161,7 @@ fn joins_of(node: &Node) -> Node {
         primary_key: node.primary_key.clone(),
         base_tables: node.base_tables.clone(),
         relationship,
+        required: node.required,
         children: node.children.iter().map(joins_of).collect(),
         ..Node::default()
     }

@@ -102,12 +102,13 @@ impl Wanted {
     pub fn gather(self, child: &Child, rows: &Rows, budget: &Budget) -> Result<Branch, OverBudget> {
         let unmatched = self.values.len();
         let mut scratch = String::new();
-        let slot = |row| {
+        let mut slot = |row| {
             rows.table
                 .slot(row, &child.node.query.input, &self.values, &mut scratch)
                 .unwrap_or(unmatched)
         };
-        let mut order: Vec<(usize, usize)> = (0..rows.table.len()).map(slot).zip(0..).collect();
+        let mut order: Vec<(usize, usize)> =
+            rows.kept(&child.node).map(|row| (slot(row), row)).collect();
         order.sort_unstable();
 
         let (mut json, mut values) = (
@@ -115,6 +116,10 @@ impl Wanted {
             vec![None; unmatched + 1],
         );
         for group in order.chunk_by(|left, right| left.0 == right.0) {
+            let group = &group[..group.len().min(child.limit.unwrap_or(usize::MAX))];
+            if group.is_empty() {
+                continue;
+            }
             let start = json.len();
             let written = match child.gather {
                 Gather::All => write_array(&child.node, rows, group, &mut json, budget)?,
@@ -166,6 +171,10 @@ fn write_row(
 }
 
 impl Branch {
+    fn has_rows_for(&self, row: usize) -> bool {
+        self.slot_of_row[row].is_some_and(|slot| self.values[slot].is_some())
+    }
+
     fn value(&self, row: usize) -> Result<Value<'_>, Rejection> {
         let own = self.slot_of_row[row].and_then(|slot| self.values[slot].as_ref());
         match own.or(self.values.last().and_then(Option::as_ref)) {
@@ -180,6 +189,14 @@ impl Branch {
 }
 
 impl Rows {
+    /// The rows that have each of their required children.
+    pub fn kept<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
+        (0..self.table.len()).filter(move |row| {
+            let mut children = node.children.iter().zip(&self.branches);
+            children.all(|(child, branch)| !child.required || branch.has_rows_for(*row))
+        })
+    }
+
     /// One row's object, or bare value, with its children and after its transforms.
     pub fn value<'a>(&'a self, node: &'a Node, row: usize) -> Result<Value<'a>, Rejection> {
         let column = |field: &'a crate::plan::ColumnField| {

@@ -104,6 +104,10 @@ pub struct Child {
     /// The cells of the parent's row that the child joins to.
     pub join: Vec<KeyCell>,
     pub gather: Gather,
+    /// A parent without a row of it is left out.
+    pub required: bool,
+    /// The most rows in each parent, where the query cannot tell which rows count.
+    pub limit: Option<usize>,
     pub node: Node,
 }
 

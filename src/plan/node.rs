@@ -33,6 +33,8 @@ struct Position<'a> {
     scalar: bool,
     /// No value matches more than one row, so there is nothing to order.
     is_unique: bool,
+    /// The limit that the query itself applies.
+    limit: Option<u32>,
 }
 
 pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'a>> {
@@ -70,6 +72,7 @@ pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'
         gather: Gather::All,
         scalar: false,
         is_unique: true,
+        limit: None,
     };
     let (planned, field) = resolve(context, node, position, selection)?;
     context.probe(
@@ -166,18 +169,19 @@ fn resolve<'a>(
     let shown = if scalar { &[] } else { &node.children[..] };
     let labels: Vec<&str> = shown.iter().map(schema::Node::field_name).collect();
     let has_fields = selection.add_fields(context, node, relation, &labels, scalar);
-    let children: Vec<_> = shown
-        .iter()
+    let children: Vec<_> = (node.children.iter())
+        .filter(|child| !scalar || child.required)
         .map(|child| resolve_child(context, child, &position.traced, &mut selection))
         .collect();
     let query = query(context, node, &position, &mut selection);
     trace::watch(context, node, &position.traced, &selection.used);
     has_fields?;
-    let (children, child_fields): (Vec<_>, Vec<_>) = children
+    let (children, mut child_fields): (Vec<_>, Vec<_>) = children
         .into_iter()
         .collect::<Option<Vec<_>>>()?
         .into_iter()
         .unzip();
+    child_fields.truncate(shown.len());
 
     let table_columns: Vec<String> = relation.column_names().map(str::to_owned).collect();
     let input = NodeInput {
@@ -271,7 +275,7 @@ fn query<'a>(
             order.extend(selection.cells.iter().map(|cell| format!("{cell}::text")));
         }
     }
-    Some(position.rows.read(&selection.cells, &order, node.limit))
+    Some(position.rows.read(&selection.cells, &order, position.limit))
 }
 
 fn resolve_child<'a>(
@@ -305,7 +309,12 @@ fn resolve_child<'a>(
                 .any(|column| column.name == *name && column.element.is_none())
         })
     };
+    let (query_limit, later_limit) = match node.has_required_child() {
+        true => (None, node.limit),
+        false => (node.limit, None),
+    };
     let position = Position {
+        limit: query_limit,
         rows: child_rows(relation, &join).filtered(node.filter.as_deref()),
         traced: trace::child(context, node, parent, relation, &join),
         gather,
@@ -333,6 +342,8 @@ fn resolve_child<'a>(
             label: field.name.clone(),
             join: join_cells,
             gather,
+            required: node.required,
+            limit: later_limit.map(|limit| limit as usize),
             node: planned,
         },
         field,

@@ -28,7 +28,10 @@ pub fn check_node(context: &mut Context, node: &Node, relation: &Relation, scala
     }
     if scalar {
         for (key, is_unused) in [
-            ("children", !node.children.is_empty()),
+            (
+                "children",
+                node.children.iter().any(|child| !child.required),
+            ),
             ("columns", node.columns.len() > 1),
             ("aggregate", node.aggregate.len() > 1),
         ] {

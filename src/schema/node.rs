@@ -47,6 +47,9 @@ pub struct Node {
     /// An SQL condition on this table's columns, such as `status = 'live'`. Other rows are left out.
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    /// Leaves the parent out when this child has no row. A child of the root takes the document with it.
+    #[serde(default)]
+    pub required: bool,
     /// The SQL order of a one_to_many child's rows, such as `posted DESC`.
     pub order_by: Option<String>,
     /// The most rows that a one_to_many child has in each parent.
@@ -175,6 +178,11 @@ impl Node {
         self.label.as_deref().unwrap_or(&self.table)
     }
 
+    /// Whether a row can be left out for want of a child.
+    pub fn has_required_child(&self) -> bool {
+        self.children.iter().any(|child| child.required)
+    }
+
     pub(super) fn read_root(value: &Value, at: &Place, found: &mut Vec<Problem>) -> Option<Node> {
         if !is_absent(&value["relationship"]) {
             let problem = Problem::warning("the root has no parent, so its relationship is unused");
@@ -183,6 +191,11 @@ impl Node {
         if value["label"].is_string() {
             let problem = Problem::warning("the root is no field, so its label is unused");
             found.push(problem.at(&at.key("label")).fix("remove it"));
+        }
+        if value["required"] == true {
+            let problem = Problem::error(r#"the root has no parent, so it cannot be "required""#);
+            let fix = "move it to the child that a document cannot do without";
+            found.push(problem.at(&at.key("required")).fix(fix));
         }
         Node::read(value, at, None, found)
     }

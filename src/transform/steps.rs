@@ -116,7 +116,16 @@ fn unknown_key(key: &str, place: &Place) -> Option<Problem> {
             Problem::error(format!("{key:?} is a step of a flow, not a transform"))
                 .fix("move it into the entry's \"flow\"")
         }
-        None if ["where", "order_by", "limit", "aggregate", "exclude"].contains(&key) => {
+        None if [
+            "where",
+            "order_by",
+            "limit",
+            "aggregate",
+            "exclude",
+            "required",
+        ]
+        .contains(&key) =>
+        {
             Problem::error(format!("{key:?} is a key of the node, not a transform"))
                 .fix("move it beside \"table\"")
         }

@@ -254,7 +254,7 @@ impl Builder {
     ) -> Vec<Document<'a>> {
         let (node, mut key, mut scratch) = (&self.plan.root, String::new(), String::new());
         let mut found: Vec<Option<Result<usize, ()>>> = vec![None; ids.len()];
-        for at in 0..rows.table.len() {
+        for at in rows.kept(node) {
             // `1.0` also finds the row `1.00`, which has an id, and a change, of its own.
             let is_as_asked = |key: &String, scratch: &mut String| match node.query.input {
                 Input::ByValue(_) => true,

@@ -1,0 +1,1 @@
+UPDATE owner SET deleted_at = CASE name WHEN 'Ann' THEN now() END;
