@@ -7,6 +7,7 @@ mod number;
 mod render;
 mod table;
 mod time;
+mod walk;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -227,6 +228,18 @@ impl Rows {
 }
 
 impl Table {
+    /// Which of the `values` these cells of a row hold.
+    fn position(
+        &self,
+        row: usize,
+        cells: &[KeyCell],
+        values: &Values,
+        scratch: &mut String,
+    ) -> Option<usize> {
+        self.key(row, cells, scratch)?;
+        values.get_index_of(scratch.as_str())
+    }
+
     /// Which of the `values` that a statement was given this row was found by.
     pub fn slot(
         &self,
@@ -237,15 +250,8 @@ impl Table {
     ) -> Option<usize> {
         match input {
             Input::ByValue(form) => {
-                self.key(
-                    row,
-                    &[KeyCell {
-                        cell: 0,
-                        form: *form,
-                    }],
-                    scratch,
-                )?;
-                values.get_index_of(scratch.as_str())
+                let (cell, form) = (0, *form);
+                self.position(row, &[KeyCell { cell, form }], values, scratch)
             }
             Input::ByPosition(_) => usize::try_from(number::integer(self.cell(row, 0)?)? - 1).ok(),
         }

@@ -15,6 +15,7 @@ pub mod key;
 mod link;
 mod node;
 pub mod publishing;
+mod recursion;
 pub mod renames;
 pub mod secrets;
 pub mod sql;
@@ -33,6 +34,7 @@ use catalog::{Catalog, Oid, Questions, Relation, RelationKind};
 use context::Context;
 pub use fingerprint::{Since, Storage, definition_hash, hash};
 use key::Form;
+pub use recursion::Recursion;
 use sql::{Lookup, Query};
 use types::Render;
 
@@ -108,6 +110,7 @@ pub struct Child {
     pub required: bool,
     /// The most rows in each parent, where the query cannot tell which rows count.
     pub limit: Option<usize>,
+    pub recursion: Option<Recursion>,
     pub node: Node,
 }
 
@@ -279,7 +282,11 @@ impl Plan {
                     .map(|sql| (format!("{path}, for a parent without rows"), sql)),
             );
             for child in &node.children {
-                collect(&child.node, format!("{path}.{}", child.label), found);
+                let path = format!("{path}.{}", child.label);
+                if let Some(recursion) = &child.recursion {
+                    found.push((format!("{path}, for each level"), &recursion.step.sql));
+                }
+                collect(&child.node, path, found);
             }
         }
         let mut found = Vec::new();

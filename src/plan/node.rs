@@ -9,7 +9,7 @@ use super::join::{self, Join};
 use super::key::KeyColumn;
 use super::sql::{Lookup, Matching, Query};
 use super::trace::{self, Traced};
-use super::{Child, Gather, KeyCell, Node, expression, unused};
+use super::{Child, Gather, KeyCell, Node, Recursion, expression, recursion, unused};
 use crate::problem::Problem;
 use crate::schema::{self, Cardinality, Variant};
 use crate::transform::{Field, NodeInput, Steps};
@@ -286,52 +286,53 @@ fn resolve_child<'a>(
 ) -> Option<(Child, Field)> {
     let relation = relation_of(context, node)?;
     let joined = node.relationship.as_ref().and_then(|relationship| {
-        Some((
-            relationship,
-            join::resolve(context, parent.relation, relation, node, relationship)?,
-        ))
+        let join = join::resolve(context, parent.relation, relation, node, relationship)?;
+        if relationship.recursive {
+            recursion::check(context, node, [parent.relation, relation], &join)?;
+        }
+        Some((relationship, join))
     });
     let Some((relationship, join)) = joined else {
         return check_alone(context, node, relation);
     };
+    let is_recursive = relationship.recursive;
     unused::check_link(context, node, relationship, &join);
     let gather = match relationship.cardinality {
         _ if !node.aggregate.is_empty() => Gather::Aggregate,
-        Cardinality::OneToOne if join.link.is_none() => Gather::First,
+        Cardinality::OneToOne if join.link.is_none() && !is_recursive => Gather::First,
         _ => Gather::All,
     };
     context.layout.add_join(&join.parent, &join.child);
     context.meaning.add_join(&node.place, &join);
-    let is_covered = |key: &[String]| {
-        key.iter().all(|name| {
-            join.child
-                .iter()
-                .any(|column| column.name == *name && column.element.is_none())
-        })
-    };
-    let (query_limit, later_limit) = match node.has_required_child() {
+    let (query_limit, later_limit) = match is_recursive || node.has_required_child() {
         true => (None, node.limit),
         false => (node.limit, None),
     };
     let position = Position {
-        limit: query_limit,
         rows: child_rows(relation, &join).filtered(node.filter.as_deref()),
-        traced: trace::child(context, node, parent, relation, &join),
+        traced: match is_recursive {
+            true => trace::recursive_child(context, node, parent, &join),
+            false => trace::child(context, node, parent, relation, &join),
+        },
         gather,
         scalar: relationship.variant == Variant::Scalar,
-        is_unique: join.link.is_none()
-            && relation.children.is_empty()
-            && join
-                .parent
-                .iter()
-                .zip(&join.child)
-                .all(|(parent, child)| parent.matches_by_text(child))
-            && relation
-                .primary_key()
-                .is_some_and(|key| is_covered(&key.columns)),
+        is_unique: !is_recursive && finds_one_row(relation, &join),
+        limit: query_limit,
     };
     let join_cells = parent_selection.key_cells(&join.parent);
-    let selection = Selection::of(&position.rows);
+    let mut selection = Selection::of(&position.rows);
+    let key = is_recursive
+        .then(|| row_key(context, node, relation))
+        .flatten();
+    let recursion = key.map(|key| {
+        Recursion::new(
+            &position.rows,
+            &join,
+            &key,
+            &mut selection,
+            parent_selection,
+        )
+    });
     let (planned, mut field) = resolve(context, node, position, selection)?;
     field.name = node.field_name().to_owned();
     if gather == Gather::All {
@@ -344,10 +345,22 @@ fn resolve_child<'a>(
             gather,
             required: node.required,
             limit: later_limit.map(|limit| limit as usize),
+            recursion,
             node: planned,
         },
         field,
     ))
+}
+
+fn finds_one_row(relation: &Relation, join: &Join) -> bool {
+    let is_joined = |name: &String| {
+        (join.child.iter()).any(|column| column.name == *name && column.element.is_none())
+    };
+    let mut pairs = join.parent.iter().zip(&join.child);
+    join.link.is_none()
+        && relation.children.is_empty()
+        && pairs.all(|(parent, child)| parent.matches_by_text(child))
+        && (relation.primary_key()).is_some_and(|key| key.columns.iter().all(is_joined))
 }
 
 fn child_rows(relation: &Relation, join: &Join) -> Matching {

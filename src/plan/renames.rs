@@ -237,9 +237,10 @@ impl Renames {
                     .into_iter()
                     .chain(&mut node.query.of_no_rows),
             );
-            node.children
-                .iter_mut()
-                .for_each(|child| reads(&mut child.node, found));
+            for child in &mut node.children {
+                found.extend(child.recursion.iter_mut().map(|walk| &mut walk.step.sql));
+                reads(&mut child.node, found);
+            }
         }
         let mut statements: Vec<&mut String> = [&mut plan.exists.sql]
             .into_iter()

@@ -231,6 +231,34 @@ impl Matching {
     }
 }
 
+/// The `wanted` columns of the rows of `table` whose `parent` columns equal one of a set of `child`
+/// values, or the `child` columns of a row that is found so. `UNION` ends every cycle.
+pub fn closure(
+    table: &str,
+    parent: &[KeyColumn],
+    child: &[KeyColumn],
+    wanted: &[KeyColumn],
+) -> Lookup {
+    let cells = Vec::from_iter(child.iter().chain(wanted).map(|column| column.sql.clone()));
+    let names = Vec::from_iter((0..cells.len()).map(|at| format!("pg2s_walked{at}")));
+    let joins = parent.iter().zip(&names);
+    let joins = Vec::from_iter(joins.map(|(column, name)| format!("{} = {name}", column.sql)));
+    let first = Matching::new(table, parent, child);
+    let walk = format!(
+        "(WITH RECURSIVE pg2s_walk ({}) AS ({} UNION SELECT {} FROM {table}, pg2s_walk WHERE {}) TABLE pg2s_walk) pg2s_reached",
+        names.join(", "),
+        first.select(&cells),
+        cells.join(", "),
+        joins.join(" AND ")
+    );
+    let walked = |(column, name): (&KeyColumn, &String)| KeyColumn {
+        sql: name.clone(),
+        ..column.clone()
+    };
+    let wanted = Vec::from_iter(wanted.iter().zip(&names[child.len()..]).map(walked));
+    Lookup::new(Some(first.input), &[walk], &[], &wanted)
+}
+
 #[derive(Clone, Debug)]
 pub struct Query {
     pub sql: String,

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::expression::Pin;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::Matching;
+use super::sql::{self, Matching};
 use super::{Hop, Trace, Watch, view};
 use crate::problem::{Place, Problem};
 use crate::schema;
@@ -68,6 +68,35 @@ pub fn child<'a>(
         &[],
         &place,
     )
+}
+
+/// A changed row is in the list of every row that reaches it. The first changed row on a path has
+/// only unchanged ones before it, so walking back as things are now finds old lists too.
+pub fn recursive_child<'a>(
+    context: &mut Context<'a>,
+    node: &schema::Node,
+    parent: &Traced<'a>,
+    join: &Join<'a>,
+) -> Traced<'a> {
+    let (relation, place) = (parent.relation, node.place.key("relationship"));
+    context.reads_unindexed |= advise_index(context, relation, &join.child, &[], &place);
+    let is_unindexed = advise_index(context, relation, &join.parent, &[], &place);
+    let lookup = sql::closure(&relation.sql(), &join.parent, &join.child, &parent.columns);
+    if !parent.columns.is_empty() {
+        let what = "to follow these columns recursively";
+        context.probe(&lookup.first, relation, what, &place.key("recursive"));
+    }
+    context.hops.push(Hop {
+        lookup,
+        to: parent.level,
+        is_unindexed,
+    });
+    Traced {
+        relation,
+        columns: join.child.clone(),
+        pins: Vec::new(),
+        level: context.hops.len(),
+    }
 }
 
 fn below<'a>(

@@ -22,7 +22,7 @@ use crate::document::{Budget, OverBudget, Rows, Table, Values, Wanted};
 use crate::plan::catalog::Oid;
 use crate::plan::key::SEPARATOR;
 use crate::plan::sql::{Lookup, for_no_rows};
-use crate::plan::{KeyCell, Node, Plan};
+use crate::plan::{KeyCell, Node, Plan, Recursion};
 
 const POSITION: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
 const FIRST_PATIENCE_SECONDS: u64 = 30;
@@ -395,7 +395,10 @@ fn read_node<'a>(
                 .iter()
                 .filter(|_| !parents.is_empty())
                 .map(|child| async move {
-                    let wanted = Wanted::new(parents, &child.join);
+                    let mut wanted = Wanted::new(parents, &child.join);
+                    if let Some(recursion) = &child.recursion {
+                        add_reachable(snapshot, recursion, &mut wanted.values, budget).await?;
+                    }
                     let mut rows = read_node(snapshot, &child.node, &wanted.values, budget).await?;
                     if let Some(sql) = &child.node.query.of_no_rows
                         && !wanted.is_met_by(rows.table.len())
@@ -403,7 +406,10 @@ fn read_node<'a>(
                         let empty = fetch(snapshot, sql, &[], None, budget).await?;
                         rows.table.append(&empty);
                     }
-                    Ok::<_, ReadError>(wanted.gather(child, &rows, budget)?)
+                    Ok::<_, ReadError>(match &child.recursion {
+                        Some(recursion) => wanted.walk(child, recursion, parents, &rows, budget)?,
+                        None => wanted.gather(child, &rows, budget)?,
+                    })
                 });
         // The first failure is the cause; statements after it only find the transaction aborted.
         let branches = match try_join_all(children.map(|child| child.map(keep_cause))).await? {
@@ -419,6 +425,25 @@ fn read_node<'a>(
         };
         Ok(Rows { table, branches })
     })
+}
+
+/// One statement for each level. No value is asked for twice, so a cycle ends.
+async fn add_reachable(
+    snapshot: &Snapshot,
+    Recursion {
+        step, step_cells, ..
+    }: &Recursion,
+    values: &mut Values,
+    budget: &Budget,
+) -> Result<(), ReadError> {
+    let mut asked = 0;
+    while asked < values.len() {
+        let parameters = ArrayText::parameters(&step.input, values[asked..].iter());
+        asked = values.len();
+        let level = fetch(snapshot, &step.sql, &parameters, None, budget).await?;
+        values.extend(keys_of(&level, step_cells));
+    }
+    Ok(())
 }
 
 /// Holds back an error that is only the echo of another statement's.

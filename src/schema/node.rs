@@ -123,6 +123,10 @@ pub struct Relationship {
     /// At most one table that links the two.
     #[serde(default)]
     pub through_tables: Vec<Link>,
+    /// Follows a table's join to itself to its end, as one list: the ancestors for one_to_one, and
+    /// the descendants for one_to_many.
+    #[serde(default)]
+    pub recursive: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

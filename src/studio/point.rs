@@ -83,7 +83,9 @@ fn down_to(node: &Value, way: &[usize], before: &str, flow: &mut Vec<Value>) -> 
         Some((position, rest)) => {
             let child = node["children"].get(position)?;
             let join = &child["relationship"];
-            let is_many = join["type"] == "one_to_many" || join["through_tables"].get(0).is_some();
+            let is_many = join["type"] == "one_to_many"
+                || join["recursive"] == true
+                || join["through_tables"].get(0).is_some();
             if is_many && child["aggregate"].is_null() {
                 flow.push(json!({"explode": {"on": WRAPPER}}));
             } else {

@@ -283,3 +283,25 @@ fn a_trickle_on_an_unindexed_join_shares_its_scans() {
             < 10
     );
 }
+
+#[test]
+fn moving_a_branch_writes_only_its_documents() {
+    let case = Case::new("branch");
+    case.sql(
+        "CREATE TABLE node (id int PRIMARY KEY, parent_id int REFERENCES node);
+         INSERT INTO node SELECT n, nullif(n / 10, 0) FROM generate_series(1, 999) n",
+    );
+    case.nodes(json!({"table": "node", "columns": ["id"], "children": [
+        {"table": "node", "columns": ["id"], "relationship": {"type": "one_to_one", "variant": "scalar", "recursive": true}}]}));
+    case.bootstrap();
+    let proxy = case.proxy_engine();
+    case.sql("UPDATE node SET parent_id = 7 WHERE id = 42");
+    case.run(&["run", "--once"]).succeeds();
+    case.expect_now(
+        "SELECT n.id, jsonb_build_object('id', n.id, 'node',
+            nullif(array_remove(ARRAY[n.parent_id, p.parent_id], NULL), '{}'))
+         FROM node n LEFT JOIN node p ON p.id = n.parent_id",
+    );
+    let bulks = proxy.take_requests().into_iter().filter(Request::is_bulk);
+    assert_eq!(bulks.map(|bulk| bulk.items().len()).sum::<usize>(), 11);
+}

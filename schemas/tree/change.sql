@@ -1,0 +1,1 @@
+UPDATE category SET parent_id = 5 WHERE name = 'Pans';
