@@ -128,12 +128,7 @@ fn whole_json(kind: &Kind, mapping: &Mapping) -> Value {
         return mapping["type"].clone();
     }
     let found = kind.fields().iter().filter_map(|field| {
-        let inner = user_mapping::property(mapping, &field.name).or_else(|| {
-            field
-                .name
-                .split('.')
-                .try_fold(mapping, user_mapping::property)
-        })?;
+        let inner = user_mapping::dotted_property(mapping, &field.name)?;
         Some((field.name.clone(), whole_json(&field.kind, inner)))
     });
     Value::Object(found.filter(|(_, inner)| !is_empty(inner)).collect())

@@ -4,6 +4,7 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value as Json, json};
 
 use super::explode::{self, Explode};
+use super::json_text::JsonText;
 use super::{Branch, Flow, FlowOutput, Program, Stage, names};
 use crate::problem::{Place, Problem, abridge};
 use crate::schema::{Entry, Output};
@@ -145,6 +146,10 @@ impl Compiler<'_> {
                 context.report(Problem::error("this branch has no output").fix(fix), place);
             }
             _ => {}
+        }
+        if let ([], Some(made)) = (&splits[..], self.outputs.get(first_output)) {
+            let step = JsonText::of(&made.output, &made.kind);
+            stages.extend(step.map(|step| Stage::Transform(Box::new(step))));
         }
         Branch {
             stages,

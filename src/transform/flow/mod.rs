@@ -5,6 +5,7 @@
 
 mod compile;
 mod explode;
+mod json_text;
 mod names;
 mod run;
 #[cfg(test)]

@@ -1,0 +1,1 @@
+INSERT INTO survey VALUES (3, '{"pets": ["dog"]}');

@@ -1,0 +1,1 @@
+SELECT 'json_as_text', id, jsonb_build_object('answers', answers::text) FROM survey
