@@ -239,12 +239,15 @@ pub enum Command {
 pub struct InitOptions {
     /// The table or view whose rows become documents, as TABLE or SCHEMA.TABLE
     pub table: String,
-    /// How many levels of related tables to nest
+    /// How many levels of related tables to include
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(..=8))]
     pub depth: u8,
     /// Shape documents like the JSON document in this file
     #[arg(long, value_name = "FILE")]
     pub like: Option<PathBuf>,
+    /// Map lists of objects as `nested`, so that a query can match several fields of one item
+    #[arg(long)]
+    pub nested: bool,
     /// The index's name [default: the table's]
     #[arg(long)]
     pub index: Option<String>,

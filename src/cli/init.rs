@@ -15,13 +15,14 @@ pub async fn init(deployment: &Deployment, options: &InitOptions, path: &Path) -
         index: options.index.as_deref(),
         depth: options.depth,
         like: options.like.as_deref(),
+        nested: options.nested,
     };
     let written = init::init(deployment, &wanted, path).await?;
     let (file, index) = (path.display(), &written.index);
     print(format!("Wrote {file}, for the index {index:?}."));
     let children = written.children.join(", ");
-    let nested = (!children.is_empty()).then(|| format!("nested: {children}"));
-    for remark in nested.iter().chain(&written.remarks) {
+    let children = (!children.is_empty()).then(|| format!("children: {children}"));
+    for remark in children.iter().chain(&written.remarks) {
         print(format!("  {}", plain(remark)));
     }
     let flag = match path == Path::new(DEFAULT_FILE) {

@@ -135,6 +135,8 @@ pub struct Column {
     pub declared: String,
     pub generated: Generated,
     pub collation: Option<Oid>,
+    #[serde(default)]
+    pub not_null: bool,
     /// The column's collation, if it lets different texts be equal.
     pub loose_collation: Option<String>,
     /// The entry that is being planned left it out before a rename.

@@ -48,7 +48,8 @@ fn readings(name: &str) -> [String; 2] {
     })
 }
 
-fn reads_as(pattern: &Regex, name: &str) -> bool {
+/// Whether `pattern` matches the name in lower case, with `_` between its words.
+pub fn reads_as(pattern: &Regex, name: &str) -> bool {
     readings(name).iter().any(|words| pattern.is_match(words))
 }
 

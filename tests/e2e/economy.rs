@@ -305,3 +305,24 @@ fn moving_a_branch_writes_only_its_documents() {
     let bulks = proxy.take_requests().into_iter().filter(Request::is_bulk);
     assert_eq!(bulks.map(|bulk| bulk.items().len()).sum::<usize>(), 11);
 }
+
+#[test]
+fn check_asks_for_no_index_that_a_condition_makes_needless() {
+    let case = Case::new("pinned");
+    case.sql(
+        "CREATE TABLE post (id int PRIMARY KEY); CREATE TABLE tag (id int PRIMARY KEY);
+         CREATE TABLE tagging (kind text, owner_id int, tag_id int REFERENCES tag);
+         CREATE INDEX by_owner ON tagging (kind, owner_id); CREATE INDEX ON tagging (tag_id)",
+    );
+    let check = |condition: &str| {
+        let link = json!({"table": "tagging", "where": condition, "parent": {"owner_id": "id"}});
+        case.nodes(json!({"table": "post", "children": [
+            {"table": "tag", "relationship": {"type": "one_to_many", "variant": "object", "through_tables": [link]}}]}));
+        case.run(&["check"]).succeeds()
+    };
+    check("kind <> 'Photo'").says(r#"no index on ("owner_id")"#);
+    check("kind = 'Post'").never_says("no index");
+    // Only outside the guard around a condition can the server look it up.
+    case.run(&["preview", "--sql"])
+        .says("AND kind = 'Post' AND");
+}

@@ -32,7 +32,8 @@ fn children_come_from_foreign_keys_and_secrets_stay_out() {
     );
     init_and_load(&case, &["book"])
         .says("author.passwordHash")
-        .says("api_token");
+        .says("api_token")
+        .never_says("nested");
     case.expect_now(
         "SELECT id, to_jsonb(book) || jsonb_build_object(
             'author', (SELECT to_jsonb(author) - 'passwordHash' FROM author WHERE id = author_id),
@@ -43,6 +44,34 @@ fn children_come_from_foreign_keys_and_secrets_stay_out() {
     let written = schema(&case);
     case.run(&["init", "author"]).exits(1).says("exists");
     assert_eq!(schema(&case), written);
+}
+
+#[test]
+fn deleted_rows_and_sign_ins_stay_out_and_lists_can_be_nested() {
+    let case = Case::new("init_habits");
+    case.sql(
+        r#"CREATE TABLE member (id int PRIMARY KEY, email text, last_sign_in_ip inet, "signInCount" int, deleted_at date);
+           CREATE TABLE club (id int PRIMARY KEY, deleted_at date NOT NULL);
+           CREATE TABLE seat (member_id int REFERENCES member, club_id int REFERENCES club, "isDeleted" boolean,
+               PRIMARY KEY (member_id, club_id));
+           INSERT INTO member VALUES (1, 'a@example.com', '10.0.0.1', 3, NULL), (2, NULL, NULL, 0, '2020-01-01');
+           INSERT INTO club VALUES (1, '2020-01-01'), (2, '2020-01-01');
+           INSERT INTO seat VALUES (1, 1, NULL), (1, 2, true)"#,
+    );
+    init_and_load(&case, &["member", "--nested"])
+        .says("sign-ins: member.last_sign_in_ip, member.signInCount\n")
+        .says("member where deleted_at IS NULL")
+        .says("searchable: member.email\n")
+        .says("mapped as nested: club, seat\n");
+    case.expect_now(
+        r#"SELECT id, jsonb_build_object('id', id, 'email', email, 'deleted_at', NULL,
+            'club', (SELECT jsonb_agg(club) FROM club WHERE id = 1),
+            'seat', (SELECT jsonb_agg(seat) FROM seat WHERE "isDeleted" IS NULL))
+           FROM member WHERE id = 1"#,
+    );
+    let club = &case.engine.mappings(&case.name)["properties"]["club"];
+    assert_eq!(club["type"], "nested");
+    assert_eq!(club["properties"]["id"]["type"], "integer");
 }
 
 #[test]
@@ -76,7 +105,7 @@ fn cycles_twin_keys_and_awkward_names_load() {
     case.run_exactly(&["init", "Staff", "--depth", "0", "-c", "flat.json"])
         .succeeds()
         .says(r#"index "staff""#)
-        .never_says("nested");
+        .never_says("children");
 }
 
 #[test]

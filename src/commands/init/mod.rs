@@ -3,19 +3,22 @@
 //! The planner judges the draft, and a child that it would refuse is left out. So the rules of what
 //! can be followed are not repeated here.
 
+mod habits;
 mod key;
 mod layout;
 mod like;
 mod names;
+mod nested;
 mod tree;
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::suggest::Table;
-use crate::plan::publishing;
+use crate::plan::{Plan, publishing};
 use crate::postgres::control::Control;
 use crate::postgres::{catalog, planning};
 use crate::problem::{Place, Problem, Segment};
@@ -31,6 +34,8 @@ pub struct Wanted<'a> {
     pub depth: u8,
     /// A file with a sample of the wanted document.
     pub like: Option<&'a Path>,
+    /// Whether lists of objects are mapped as `nested`.
+    pub nested: bool,
 }
 
 pub struct Written {
@@ -64,10 +69,13 @@ pub async fn init(
     let nodes = tree::grow(&control, &table, wanted.depth, &mut remarks).await?;
     let mut draft = json!({"database": database, "index": index, "nodes": nodes});
     let slot = deployment.slot_name(database);
-    let entry = settle(&control, &slot, &mut draft, &mut remarks).await?;
+    let mut plan = settle(&control, &slot, &mut draft, &mut remarks).await?;
     if let Some(sample) = sample {
-        like::reshape(deployment, &entry, &sample, &mut draft, &mut remarks).await?;
-        settle(&control, &slot, &mut draft, &mut remarks).await?;
+        like::reshape(deployment, &plan.entry, &sample, &mut draft, &mut remarks).await?;
+        plan = settle(&control, &slot, &mut draft, &mut remarks).await?;
+    }
+    if wanted.nested {
+        nested::map_lists(&plan.outputs()[0].kind, &mut draft, &mut remarks);
     }
 
     let mut children = Vec::new();
@@ -135,21 +143,22 @@ async fn settle(
     slot: &str,
     draft: &mut Value,
     remarks: &mut Vec<String>,
-) -> Result<Entry, Error> {
+) -> Result<Arc<Plan>, Error> {
     loop {
-        let mut problems = Vec::new();
+        let (mut problems, mut plan) = (Vec::new(), None);
         let entry = Entry::read(draft, &Place::default(), &mut problems);
         if let Some(entry) = &entry {
             let mut resolved = planning::resolve(control, std::slice::from_ref(entry)).await?;
             let planned = resolved.plans.remove(0);
             problems.extend(planned.problems);
-            if let Some(plan) = planned.plan {
-                problems.extend(publishing::hazards(&plan, &resolved.catalog, slot));
+            plan = planned.plan;
+            if let Some(plan) = &plan {
+                problems.extend(publishing::hazards(plan, &resolved.catalog, slot));
             }
         }
         problems.retain(Problem::is_error);
-        if let (Some(entry), true) = (entry, problems.is_empty()) {
-            return Ok(entry);
+        if let (Some(plan), true) = (plan, problems.is_empty()) {
+            return Ok(plan);
         }
         let is_the_roots = |problem: &&Problem| child_at(problem).is_empty();
         let fatal: Vec<Problem> = problems.iter().filter(is_the_roots).cloned().collect();

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use serde_json::{Map, Value, json};
 
-use super::{key, names};
+use super::{habits, key, names};
 use crate::commands::browse;
 use crate::commands::suggest::{self, Child, Table};
 use crate::plan::catalog::{Catalog, Relation};
@@ -33,6 +33,9 @@ struct Bud {
 #[derive(Default)]
 struct Omissions {
     secrets: BTreeSet<String>,
+    sign_ins: BTreeSet<String>,
+    deleted: BTreeSet<String>,
+    personal: BTreeSet<String>,
     surplus: BTreeSet<String>,
     renamed: BTreeSet<String>,
 }
@@ -118,8 +121,12 @@ async fn add_children(
     let room = room.min(MOST_CHILDREN);
     // Twice as many, since each link table may turn out to add nothing to the rows that it links.
     let mut surplus = offered.split_off(offered.len().min(2 * room));
-    let catalog = load(control, offered.iter().map(|child| &child.table)).await?;
     let links: Vec<Table> = offered.iter().flat_map(|c| c.through.clone()).collect();
+    let catalog = load(
+        control,
+        offered.iter().map(|child| &child.table).chain(&links),
+    )
+    .await?;
 
     let (mut taken, mut chosen) = (field_names(node), Vec::new());
     for mut child in offered {
@@ -130,6 +137,12 @@ async fn add_children(
         if chosen.len() == room {
             surplus.push(child);
         } else if add_columns(&mut child.node, &catalog, relation, false, omitted) {
+            if let Some(link) = &child.through
+                && let Some(sql) = omitted.live_rows(&catalog, relation_of(&catalog, link)?)
+            {
+                let written = &mut child.node["relationship"]["through_tables"][0];
+                *written = json!({"table": written.take(), "where": sql});
+            }
             let mut name = names::field(label(&child.node), bud.above.is_empty());
             if taken.contains(&name) {
                 name.push_str(if child.many { "_rows" } else { "_row" });
@@ -161,7 +174,17 @@ fn add_columns(
     columns.retain(|name| !secrets.contains(name));
     let full = |column: &str| format!("{}.{column}", relation.name);
     omitted.secrets.extend(secrets.into_iter().map(full));
+    let sign_ins = columns.extract_if(.., |name| habits::tracks_sign_ins(name));
+    omitted.sign_ins.extend(sign_ins.map(full));
+    let shown = columns.iter().filter_map(|name| relation.column(name));
+    let personal = shown.filter(|column| habits::is_personal(catalog, column));
+    omitted
+        .personal
+        .extend(personal.map(|column| full(&column.name)));
     node["columns"] = columns.clone().into();
+    if let Some(sql) = omitted.live_rows(catalog, relation) {
+        node["where"] = sql.into();
+    }
     // The columns read best beside their table's name.
     if let Some(joining) = node
         .as_object_mut()
@@ -216,6 +239,14 @@ fn relation_of<'a>(catalog: &'a Catalog, table: &Table) -> Result<&'a Relation, 
 }
 
 impl Omissions {
+    /// The `where` that leaves out a table's soft-deleted rows.
+    fn live_rows(&mut self, catalog: &Catalog, relation: &Relation) -> Option<String> {
+        let sql = habits::not_deleted(catalog, relation)?;
+        self.deleted
+            .insert(format!("{} where {sql}", relation.name));
+        Some(sql)
+    }
+
     fn tell(self, remarks: &mut Vec<String>) {
         let listed = |names: BTreeSet<String>, most: usize| {
             let more = match names.len().saturating_sub(most) {
@@ -227,6 +258,17 @@ impl Omissions {
         };
         for (what, names, most) in [
             ("left out what looks secret", self.secrets, usize::MAX),
+            ("left out what tracks sign-ins", self.sign_ins, usize::MAX),
+            (
+                "kept only rows that are not deleted",
+                self.deleted,
+                usize::MAX,
+            ),
+            (
+                "looks personal, so remove what should not be searchable",
+                self.personal,
+                usize::MAX,
+            ),
             ("renamed for the search engine", self.renamed, usize::MAX),
             ("left out, to keep it small", self.surplus, MOST_NAMED),
         ] {

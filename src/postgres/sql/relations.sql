@@ -39,6 +39,7 @@ SELECT json_build_object(
             'name', a.attname, 'number', a.attnum, 'type_oid', a.atttypid::int8, 'modifier', a.atttypmod,
             'declared', format_type(a.atttypid, a.atttypmod), 'generated', a.attgenerated, 'revision', a.xmin::text,
             'collation', a.attcollation::int8,
+            'not_null', a.attnotnull,
             'loose_collation', (SELECT o.oid::regcollation::text FROM pg_collation o
                                 WHERE o.oid = a.attcollation AND NOT o.collisdeterministic))
         FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum),
