@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::mapping::{self, Dialect, Engine};
-use crate::plan::{Plan, key};
+use crate::plan::Plan;
 use crate::postgres::planning;
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
@@ -160,11 +160,7 @@ impl Preview {
                 .take(deepest + 1)
         });
         row_ids
-            .filter_map(|id| {
-                key::readings(id, self.plan().key_forms())?
-                    .into_iter()
-                    .next()
-            })
+            .filter_map(|id| self.plan().ids.readings(id)?.into_iter().next())
             .collect()
     }
 

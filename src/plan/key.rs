@@ -1,15 +1,13 @@
 //! Keys and join values, in the one text form that queries and the stream agree on.
 //!
 //! A value is what a cast to `text` gives. Several are joined by NUL, which no text can hold, so a
-//! key can always be taken apart again. An `_id` cannot: its `|` may also occur in a value.
+//! key can always be taken apart again. An `_id` cannot; see [`super::ids`].
 
 use postgres_protocol::escape::escape_identifier;
 
 use super::catalog::{Catalog, Column, Oid, Relation, RelationKind};
 
 pub const SEPARATOR: char = '\0';
-/// How many readings of one `_id` we look for before calling it too ambiguous to index.
-pub const MOST_READINGS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
@@ -39,6 +37,8 @@ pub struct KeyColumn {
     pub inverted_index: bool,
     /// A batch of its values is looked up in the index of every partition.
     pub probes_partitions: bool,
+    /// Rows may hold equal values that are spelled differently, and each spelling is a key.
+    pub counts_spelling: bool,
 }
 
 impl KeyColumn {
@@ -65,6 +65,7 @@ impl KeyColumn {
             type_oid: found.oid,
             element: found.element,
             loose_collation: column.loose_collation.clone(),
+            counts_spelling: false,
             inverted_index: relation
                 .indexes
                 .iter()
@@ -83,6 +84,11 @@ impl KeyColumn {
                 | (Form::Uuid, Form::Uuid)
                 | (Form::Text, Form::Text)
         )
+    }
+
+    /// Equal only where the texts are.
+    pub fn spelling(&self) -> String {
+        format!("{}::text COLLATE \"C\"", self.sql)
     }
 
     pub fn select(&self) -> String {
@@ -125,72 +131,6 @@ impl Form {
             _ => true,
         }
     }
-
-    fn is_free_text(self) -> bool {
-        matches!(self, Form::Text | Form::Padded | Form::LooseText)
-    }
-}
-
-pub fn id_of(key: &str) -> String {
-    key.replace(SEPARATOR, "|")
-}
-
-/// Every key that could have this `_id`, or `None` if there are more than [`MOST_READINGS`].
-pub fn readings(id: &str, forms: &[Form]) -> Option<Vec<String>> {
-    let mut found = Vec::new();
-    // Dead ends count too, so that the search is bounded whatever the id.
-    let mut attempts = MOST_READINGS * 64;
-    read_from(id, forms, &mut String::new(), &mut found, &mut attempts)?;
-    Some(found)
-}
-
-fn read_from(
-    rest: &str,
-    forms: &[Form],
-    key: &mut String,
-    found: &mut Vec<String>,
-    attempts: &mut usize,
-) -> Option<()> {
-    *attempts = attempts.checked_sub(1)?;
-    let [form, later @ ..] = forms else {
-        return Some(());
-    };
-    if later.is_empty() {
-        if form.may_hold(rest) && !rest.contains(SEPARATOR) {
-            found.push(format!("{key}{rest}"));
-        }
-        return (found.len() <= MOST_READINGS).then_some(());
-    }
-    for (at, _) in rest
-        .match_indices('|')
-        .filter(|(at, _)| form.may_hold(&rest[..*at]))
-    {
-        let length = key.len();
-        key.push_str(&rest[..at]);
-        key.push(SEPARATOR);
-        read_from(&rest[at + 1..], later, key, found, attempts)?;
-        key.truncate(length);
-    }
-    Some(())
-}
-
-/// The other keys whose `_id` is the same as this one's, or `None` if there are too many to check.
-pub fn rivals(key: &str, forms: &[Form]) -> Option<Vec<String>> {
-    if !key.contains('|') {
-        return Some(Vec::new());
-    }
-    let mut others = readings(&id_of(key), forms)?;
-    // The server would refuse a made-up value of a type that we cannot check.
-    let is_safe = |other: &str| {
-        let mut values = forms
-            .iter()
-            .zip(other.split(SEPARATOR).zip(key.split(SEPARATOR)));
-        values.all(|(form, (value, own))| {
-            value == own || form.is_free_text() || !matches!(form, Form::Other | Form::Address)
-        })
-    };
-    others.retain(|other| other != key && is_safe(other));
-    Some(others)
 }
 
 #[cfg(test)]
@@ -220,24 +160,5 @@ mod tests {
         assert!(!Form::Integer(16).may_hold("32768"));
         assert!(Form::Integer(64).may_hold("-9223372036854775808"));
         assert!(!Form::Integer(32).may_hold("1x"));
-    }
-
-    #[test]
-    fn rivals_are_the_other_ways_to_split_an_id() {
-        assert_eq!(
-            rivals("a|b\0c", &[Form::Text, Form::Text]).unwrap(),
-            ["a\0b|c"]
-        );
-        assert!(
-            rivals("a|b\x007", &[Form::Text, Form::Integer(32)])
-                .unwrap()
-                .is_empty()
-        );
-        let mixed = [Form::Text, Form::Integer(32), Form::Text];
-        assert_eq!(rivals("a|1\x002\0b", &mixed).unwrap(), ["a\x001\x002|b"]);
-        assert_eq!(
-            rivals(&format!("{}\0\0\0", "|".repeat(400)), &[Form::Text; 4]),
-            None
-        );
     }
 }

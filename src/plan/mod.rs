@@ -9,6 +9,7 @@ mod expression;
 mod fields;
 mod fingerprint;
 mod identity;
+pub mod ids;
 mod join;
 mod json_path;
 pub mod key;
@@ -17,6 +18,7 @@ mod node;
 pub mod publishing;
 mod recursion;
 pub mod renames;
+mod root;
 pub mod secrets;
 pub mod sql;
 mod tokens;
@@ -33,6 +35,7 @@ use crate::transform::{Field, Flow, FlowOutput, Kind, Steps};
 use catalog::{Catalog, Oid, Questions, Relation, RelationKind};
 use context::Context;
 pub use fingerprint::{Since, Storage, definition_hash, hash};
+use ids::Ids;
 use key::Form;
 pub use recursion::Recursion;
 use sql::{Lookup, Query};
@@ -41,8 +44,9 @@ use types::Render;
 pub struct Plan {
     pub entry: Entry,
     pub root: Node,
-    /// The root row's key.
+    /// The root row's key: the columns that its `_id` is made of.
     pub key: Vec<KeyCell>,
+    pub ids: Ids,
     /// Reads the root's key cells alone, to tell which rows exist.
     pub exists: Query,
     pub scan: Lookup,
@@ -71,7 +75,7 @@ pub struct Plan {
     pub estimated_rows: u64,
     /// What the entry's names stand for, by which a later rename is recognised.
     pub bindings: Vec<renames::Binding>,
-    /// The names of the root's key columns.
+    /// The names of the root's key columns, or else the entry's `id`.
     pub key_columns: Vec<String>,
     /// Tells whether a partition that the plan does not know may have rows; absent without partitions.
     pub unknown_partitions: Option<String>,
@@ -170,7 +174,7 @@ impl Plan {
     }
 
     fn assemble(entry: &Entry, context: &mut Context) -> Option<Plan> {
-        let root = node::root(context, &entry.nodes)?;
+        let root = root::resolve(context, entry)?;
         let table_columns: Vec<String> = root.relation.column_names().map(str::to_owned).collect();
         let flow = Flow::compile(entry, root.field, &table_columns, &mut context.problems);
         let catalog = context.catalog;
@@ -210,6 +214,7 @@ impl Plan {
             entry: entry.clone(),
             root: root.node,
             key: root.key,
+            ids: root.ids,
             exists: root.exists,
             scan: root.scan,
             filtered_scan: root.filtered_scan,
@@ -233,9 +238,11 @@ impl Plan {
             flow,
             estimated_rows: catalog.estimated_rows(root.relation),
             bindings: renames::bindings(entry, catalog),
-            key_columns: (root.relation.primary_key())
-                .map_or(&entry.nodes.primary_key, |key| &key.columns)
-                .clone(),
+            key_columns: match (&entry.id, root.relation.primary_key()) {
+                (Some(id), _) => vec![id.clone()],
+                (None, Some(key)) => key.columns.clone(),
+                (None, None) => entry.nodes.primary_key.clone(),
+            },
             unknown_partitions: unknown_partitions(catalog, &underlying),
             only_deletes: false,
         })

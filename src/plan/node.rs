@@ -1,32 +1,20 @@
 //! Resolves the tree of nodes: what each one selects, how it joins, and in what order.
 
-use super::advice::advise_index;
 use super::catalog::Relation;
 use super::context::Context;
 use super::fields::Selection;
 use super::fingerprint::Resolved;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::{Lookup, Matching, Query};
+use super::sql::{Matching, Query};
 use super::trace::{self, Traced};
-use super::{Child, Gather, KeyCell, Node, Recursion, expression, recursion, unused};
+use super::{Child, Gather, Node, Recursion, expression, recursion, unused};
 use crate::problem::Problem;
 use crate::schema::{self, Cardinality, Variant};
 use crate::transform::{Field, NodeInput, Steps};
 
-pub struct Root<'a> {
-    pub relation: &'a Relation,
-    pub node: Node,
-    pub field: Field,
-    pub key: Vec<KeyCell>,
-    pub exists: Query,
-    pub scan: Lookup,
-    pub filtered_scan: Lookup,
-    pub keyless: Option<String>,
-}
-
 /// How a node's rows are found and gathered, which is settled before its own fields are.
-struct Position<'a> {
+pub struct Position<'a> {
     rows: Matching,
     traced: Traced<'a>,
     gather: Gather,
@@ -37,64 +25,20 @@ struct Position<'a> {
     limit: Option<u32>,
 }
 
-pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'a>> {
-    let relation = relation_of(context, node)?;
-    let Some(key) = root_key(context, node, relation) else {
-        return check_alone(context, node, relation);
-    };
-    context.reads_unindexed |=
-        advise_index(context, relation, &key, &[], &node.place.key("primary_key"));
-    let table = relation.sql();
-    let rows = Matching::new(&table, &key, &key).filtered(node.filter.as_deref());
-    let mut selection = Selection::of(&rows);
-    let key_cells = selection.key_cells(&key);
-    context.layout.add_key(&key);
-    let exists = rows.read(&selection.cells, &[], None);
-    let scan = Lookup::scan(&table, None, &key);
-    let filtered_scan = Lookup::scan(&table, node.filter.as_deref(), &key);
-    let null_tests: Vec<_> = key
-        .iter()
-        .map(|column| format!("{} IS NULL", column.sql))
-        .collect();
-    let keyless = format!(
-        "SELECT count(*) FROM {table} WHERE {}",
-        null_tests.join(" OR ")
-    );
-    let traced = Traced {
-        relation,
-        columns: key,
-        pins: Vec::new(),
-        level: 0,
-    };
-    let position = Position {
-        rows,
-        traced,
-        gather: Gather::All,
-        scalar: false,
-        is_unique: true,
-        limit: None,
-    };
-    let (planned, field) = resolve(context, node, position, selection)?;
-    context.probe(
-        &scan.first,
-        relation,
-        "to order rows by this key",
-        &node.place.key("primary_key"),
-    )?;
-    let keyless = relation.primary_key().is_none().then_some(keyless);
-    Some(Root {
-        relation,
-        node: planned,
-        field,
-        key: key_cells,
-        exists,
-        scan,
-        filtered_scan,
-        keyless,
-    })
+impl<'a> Position<'a> {
+    pub fn of_root(rows: Matching, traced: Traced<'a>) -> Position<'a> {
+        Position {
+            rows,
+            traced,
+            gather: Gather::All,
+            scalar: false,
+            is_unique: true,
+            limit: None,
+        }
+    }
 }
 
-fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a Relation> {
+pub fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a Relation> {
     let found = context.relation_to_read(&node.schema, &node.table, &node.place.key("table"));
     if found.is_none() {
         for child in &node.children {
@@ -106,7 +50,7 @@ fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a
 }
 
 /// Reports the problems of a node that cannot be planned because its key or join is unknown.
-fn check_alone<'a, T>(
+pub fn check_alone<'a, T>(
     context: &mut Context<'a>,
     node: &schema::Node,
     relation: &'a Relation,
@@ -125,29 +69,7 @@ fn check_alone<'a, T>(
     None
 }
 
-/// PGSync spells a real key in alphabetical order, and a declared one as written.
-fn root_key<'a>(
-    context: &mut Context<'a>,
-    node: &schema::Node,
-    relation: &'a Relation,
-) -> Option<Vec<KeyColumn>> {
-    let mut key = row_key(context, node, relation)?;
-    if relation.primary_key().is_some() {
-        key.sort_by(|left, right| left.name.cmp(&right.name));
-    }
-    if key.is_empty() {
-        let problem = Problem::error(format!(
-            "{relation} has no primary key, so its documents would have no _id"
-        ))
-        .at(&node.place.key("table"));
-        return context.refuse(
-            problem.fix("add \"primary_key\": [\"…\"] with the columns that identify a row"),
-        );
-    }
-    Some(key)
-}
-
-fn row_key<'a>(
+pub fn row_key<'a>(
     context: &mut Context<'a>,
     node: &schema::Node,
     relation: &'a Relation,
@@ -158,7 +80,7 @@ fn row_key<'a>(
     context.key_columns(relation, names, &node.place.key("primary_key"))
 }
 
-fn resolve<'a>(
+pub fn resolve<'a>(
     context: &mut Context<'a>,
     node: &schema::Node,
     position: Position<'a>,

@@ -239,7 +239,13 @@ pub fn closure(
     child: &[KeyColumn],
     wanted: &[KeyColumn],
 ) -> Lookup {
-    let cells = Vec::from_iter(child.iter().chain(wanted).map(|column| column.sql.clone()));
+    let mut cells = Vec::from_iter(child.iter().chain(wanted).map(|column| column.sql.clone()));
+    cells.extend(
+        wanted
+            .iter()
+            .filter(|column| column.counts_spelling)
+            .map(KeyColumn::spelling),
+    );
     let names = Vec::from_iter((0..cells.len()).map(|at| format!("pg2s_walked{at}")));
     let joins = parent.iter().zip(&names);
     let joins = Vec::from_iter(joins.map(|(column, name)| format!("{} = {name}", column.sql)));
@@ -308,9 +314,19 @@ impl Lookup {
             [conditions, &present].concat().join(" AND ")
         );
         let cursor = input.as_ref().map_or(0, Input::parameters) + 1;
-        let order = each(&|_, column| column.sql.clone()).join(", ");
-        let last = each(&|at, column| format!("(${cursor}::text[])[{}]::{}", at + 1, column.cast))
-            .join(", ");
+        let given = |at: usize| format!("(${cursor}::text[])[{}]", at + 1);
+        let mut order = each(&|_, column| column.sql.clone());
+        let mut last = each(&|at, column| format!("{}::{}", given(at), column.cast));
+        // Or a page that ends on `1.0` would skip `1.00`.
+        for (at, column) in wanted
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.counts_spelling)
+        {
+            order.push(column.spelling());
+            last.push(given(at));
+        }
+        let (order, last) = (order.join(", "), last.join(", "));
         Lookup {
             input,
             forms: wanted.iter().map(|column| column.form).collect(),

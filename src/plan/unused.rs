@@ -7,7 +7,7 @@ use super::context::Context;
 use super::join::Join;
 use super::key::KeyColumn;
 use crate::problem::{Place, Problem};
-use crate::schema::{Cardinality, Column, Node, Relationship};
+use crate::schema::{Cardinality, Column, Entry, Node, Relationship};
 
 fn warn(context: &mut Context, place: Place, message: String, fix: &str) {
     context.report(Problem::warning(message).at(&place).fix(fix));
@@ -15,7 +15,9 @@ fn warn(context: &mut Context, place: Place, message: String, fix: &str) {
 
 pub fn check_node(context: &mut Context, node: &Node, relation: &Relation, scalar: bool) {
     let at = |key: &str| node.place.key(key);
-    check_key(context, node, relation);
+    if node.relationship.is_some() {
+        check_key(context, node, relation);
+    }
     if !relation.is_view() && !node.base_tables.is_empty() {
         let message = format!("{relation} is no view, so \"base_tables\" is unused");
         warn(context, at("base_tables"), message, "remove it");
@@ -60,6 +62,17 @@ pub fn check_node(context: &mut Context, node: &Node, relation: &Relation, scala
     }
 }
 
+pub fn check_root_key(context: &mut Context, entry: &Entry, relation: &Relation) {
+    let root = &entry.nodes;
+    if entry.id.is_none() {
+        check_key(context, root, relation);
+    } else if !root.primary_key.is_empty() {
+        let message =
+            "the entry's \"id\" tells rows apart, so \"primary_key\" is unused".to_owned();
+        warn(context, root.place.key("primary_key"), message, "remove it");
+    }
+}
+
 fn check_key(context: &mut Context, node: &Node, relation: &Relation) {
     let (Some(key), written @ [_, ..]) = (relation.primary_key(), &node.primary_key[..]) else {
         return;
@@ -74,7 +87,7 @@ fn check_key(context: &mut Context, node: &Node, relation: &Relation) {
         used.sort();
         (
             "_id is made of",
-            "remove it; for another _id, index a view of the table",
+            "remove it; for another _id, give the entry an \"id\"",
         )
     } else {
         ("rows are told apart by", "remove it")

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::id_template::IdTemplate;
 use super::node::{Node, check_text};
 use super::reader::{self, Rules};
 use crate::problem::{Place, Problem};
@@ -28,6 +29,11 @@ pub struct Entry {
     #[serde(skip)]
     #[schemars(!skip)]
     pub nodes: Node,
+    /// Each document's `_id`, from text and columns of the root, such as `user-{id}`. The default is
+    /// the root's key.
+    pub id: Option<String>,
+    #[serde(skip)]
+    pub id_template: Option<IdTemplate>,
     /// Names of PGSync Python plugins that each document passes through, in order.
     #[serde(default)]
     pub plugins: Vec<String>,
@@ -77,6 +83,15 @@ impl Entry {
             check_text(name, &place.key("plugins").item(position), problems);
         }
 
+        let at = place.key("id");
+        let id = entry.id.as_ref().filter(|id| check_text(id, &at, problems));
+        let id_template = id.and_then(|id| {
+            let parsed = IdTemplate::parse(id);
+            parsed
+                .map_err(|problem| problems.push(problem.at(&at)))
+                .ok()
+        });
+
         let mut output = reader::decode::<Output>(&fitting, place, problems)?.placed(place);
         output.check_wrappers(problems);
         // PGSync passes over unknown keys, but without these the index would show too much.
@@ -106,6 +121,7 @@ impl Entry {
             place: place.clone(),
             output,
             nodes: nodes?,
+            id_template,
             definition: definition.clone(),
             ..entry
         })

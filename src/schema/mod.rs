@@ -4,6 +4,7 @@
 //! add its own findings in the same run. Nothing may be built from entries that came with an error.
 
 mod entry;
+mod id_template;
 mod link;
 mod node;
 mod reader;
@@ -18,6 +19,7 @@ mod tests;
 use serde_json::Value;
 
 pub use entry::{Entry, Output, STATE_INDEX};
+pub use id_template::IdTemplate;
 pub use link::Link;
 pub use node::{BaseTable, Cardinality, Column, ForeignKey, Node, Relationship, Variant};
 pub use reader::{read, stray_key};

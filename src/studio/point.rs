@@ -62,7 +62,7 @@ impl Point {
 fn wrapped(entry: &Value, nodes: Value, mut flow: Vec<Value>) -> Cut {
     flow.push(json!({"shape": {WRAPPER: "$"}}));
     let mapping = json!({WRAPPER: {"type": "object", "enabled": false}});
-    let entry = json!({"database": entry["database"], "index": "preview", "mapping": mapping, "nodes": nodes, "flow": flow});
+    let entry = json!({"database": entry["database"], "index": "preview", "id": entry["id"], "mapping": mapping, "nodes": nodes, "flow": flow});
     Cut {
         entry,
         is_wrapped: true,

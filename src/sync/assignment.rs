@@ -31,8 +31,28 @@ pub struct Outline {
     pub index: String,
     /// The hash of what makes its documents.
     pub definition: String,
-    /// The entry's root table, as `schema.table`.
+    /// The entry's root table, as `schema.table`, and then its `id` if it has one.
     pub root: String,
+}
+
+/// What parts the two in [`Outline::root`], which is stored.
+const BEFORE_ID: &str = " by id ";
+
+fn root_of(entry: &Entry) -> String {
+    let table = format!("{}.{}", entry.nodes.schema, entry.nodes.table);
+    match &entry.id {
+        Some(id) => [&table, BEFORE_ID, id].concat(),
+        None => table,
+    }
+}
+
+impl Outline {
+    /// Whether it has the same `id` as the output with this `root`.
+    pub fn makes_ids_like(&self, root: &str) -> bool {
+        let [own, other] =
+            [&self.root, root].map(|root| root.split_once(BEFORE_ID).map(|(_, id)| id));
+        own == other
+    }
 }
 
 impl Assignment {
@@ -67,7 +87,7 @@ impl Assignment {
                             output,
                             index: made.output.index.clone(),
                             definition: definition_hash(&made.definition),
-                            root: format!("{}.{}", entry.nodes.schema, entry.nodes.table),
+                            root: root_of(entry),
                         }),
                 );
             let spellings = flow

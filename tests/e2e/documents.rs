@@ -243,6 +243,6 @@ cases! {
     key_types troubled_ids column_types special_values extension_types dynamic_fields json_paths
     transforms mappings views routing pipelines plugins
     sql_on_nodes aggregates array_joins failing_sql
-    link_tables required_children trees json_text
+    link_tables required_children trees json_text id_templates
     refused_sql refused_schemas
 }

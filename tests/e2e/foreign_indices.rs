@@ -129,6 +129,29 @@ fn what_we_wrote_into_it_goes_even_when_the_stream_names_no_row() {
 }
 
 #[test]
+fn another_id_removes_the_old_documents_but_for_those_of_another_entry() {
+    let case = Case::new("new_ids");
+    case.sql(
+        "CREATE TABLE cat (id int PRIMARY KEY); INSERT INTO cat VALUES (1), (2), (3);
+         CREATE TABLE dog (id int PRIMARY KEY); INSERT INTO dog VALUES (3), (4)",
+    );
+    case.engine.put(&format!("/{}", case.name), json!({}));
+    let [mut cat, dog] = ["cat", "dog"].map(|table| json!({"nodes": {"table": table}}));
+    case.entries([cat.clone(), dog.clone()]);
+    case.run(&["run", "--once"]).succeeds();
+    for prefix in ["cat-", "c"] {
+        cat["id"] = format!("{prefix}{{id}}").into();
+        case.entries([cat.clone(), dog.clone()]);
+        case.run(&["run", "--once"]).succeeds();
+        case.expect_now(&format!(
+            "SELECT '{prefix}' || id, to_jsonb(cat) FROM cat UNION ALL SELECT id::text, to_jsonb(dog) FROM dog"
+        ));
+        case.run(&["verify"]).succeeds();
+    }
+    case.run(&["preview", "--id", "c2"]).succeeds();
+}
+
+#[test]
 fn two_outputs_of_one_table_are_refused_in_it() {
     let case = library::case("foreign_twice", 4);
     make_by_hand(&case, &case.name);

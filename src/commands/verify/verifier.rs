@@ -16,7 +16,6 @@ use tokio::sync::OnceCell;
 
 use super::Drift;
 use super::tally::Tally;
-use crate::plan::key;
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::reader::Reader;
@@ -225,7 +224,7 @@ impl Verifier<'_> {
             self.deployment.settings.concurrency,
             |mut keys| {
                 rows += keys.len() as u64;
-                keys.retain(|key| is_in_doubt(&key::id_of(key)));
+                keys.retain(|key| is_in_doubt(&self.builder.plan.ids.of(key)));
                 async { self.compare_rows(keys).await.map(&note) }
             },
         );

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::document::{Budget, OverBudget, Rows, Values};
 use crate::plan::Plan;
-use crate::plan::key::{self, MOST_READINGS};
+use crate::plan::ids::{Ids, MOST_READINGS};
+use crate::plan::key;
 use crate::plan::sql::Input;
 use crate::postgres::Lsn;
 use crate::postgres::reader::Reader;
@@ -138,7 +139,7 @@ impl Builder {
             if keys.is_empty() {
                 continue;
             }
-            let mut built = Built::empty(&keys, wanted.len());
+            let mut built = Built::empty(&self.plan.ids, &keys, wanted.len());
             let unreadable = match self.fill(reader, &mut built, wanted).await {
                 Ok(()) => return Ok(Some(built)),
                 Err(error) if retry::classify(&error) == Verdict::Reject => rejection_for(&error),
@@ -165,14 +166,17 @@ impl Builder {
     }
 
     async fn fill(&self, reader: &Reader, built: &mut Built, wanted: &[bool]) -> Result<(), Error> {
-        let (composite, mut rejected) = self.composite_keys(built);
-        let keys = composite.as_ref().unwrap_or(&built.ids);
+        let (with_rivals, mut rejected) = self.keys_with_rivals(built);
+        let keys = with_rivals.as_ref().unwrap_or(&built.ids);
         if self.plan.only_deletes {
             let (existing, position) = reader.existing(&self.plan, keys).await?;
-            let existing: Values = existing.iter().map(|key| key::id_of(key)).collect();
+            let existing: Values = existing
+                .iter()
+                .map(|key| self.plan.ids.of(key).into_owned())
+                .collect();
             built
                 .keys
-                .retain(|key| !existing.contains(&key::id_of(key)));
+                .retain(|key| !existing.contains(&*self.plan.ids.of(key)));
             built.ids.retain(|id| !existing.contains(id));
             built
                 .outputs
@@ -218,12 +222,12 @@ impl Builder {
         outcome.map(drop)
     }
 
-    /// The batch's keys, and every other key that would have the same `_id` as one of them. A key of
-    /// one column is its own id, so then there is nothing to give.
-    fn composite_keys(&self, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
+    /// The batch's keys, and every other key that would have the same `_id` as one of them. Where
+    /// a key is its own id, there is nothing to give.
+    fn keys_with_rivals(&self, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
         let (forms, mut keys, mut rejected) =
             (self.plan.key_forms(), Values::default(), Vec::new());
-        if forms.len() == 1 {
+        if self.plan.ids.are_keys() {
             return (None, rejected);
         }
         for (row, key) in built.keys.iter().enumerate() {
@@ -236,9 +240,9 @@ impl Builder {
                 continue;
             }
             keys.insert(key.clone());
-            match key::rivals(key, forms) {
+            match self.plan.ids.rivals(key) {
                 Some(rivals) => keys.extend(rivals),
-                None => rejected.push((row, Rejection::plain(format!("over {MOST_READINGS} keys could have this _id, because of the | in its values")))),
+                None => rejected.push((row, Rejection::plain(format!("over {MOST_READINGS} keys could have this _id, because its values hold the text that parts them")))),
             }
         }
         (Some(keys), rejected)
@@ -266,11 +270,7 @@ impl Builder {
             if rows.table.key(at, &self.plan.key, &mut key).is_some()
                 && is_as_asked(&key, &mut scratch)
             {
-                let row = if self.plan.key.len() == 1 {
-                    ids.get_index_of(&key)
-                } else {
-                    ids.get_index_of(&key::id_of(&key))
-                };
+                let row = ids.get_index_of(&*self.plan.ids.of(&key));
                 if let Some(place) = row.map(|row| &mut found[row]) {
                     *place = Some(if place.is_none() { Ok(at) } else { Err(()) });
                 }
@@ -284,9 +284,14 @@ impl Builder {
             .filter_map(|(row, found)| Some((row, found?)))
         {
             let shared_id = |()| {
-                Rejection::plain(
-                    "several rows have this _id; make the key unique, and keep | out of a composite key's values",
-                )
+                Rejection::plain(match self.plan.entry.id {
+                    Some(_) => {
+                        "several rows have this _id; add a column to \"id\", or leave all but one out with \"where\""
+                    }
+                    None => {
+                        "several rows have this _id; make the key unique, and keep | out of a composite key's values"
+                    }
+                })
             };
             match found.map_err(shared_id).and_then(|at| rows.value(node, at)) {
                 Ok(value) => documents.push(Document::new(row, value)),
@@ -298,11 +303,11 @@ impl Builder {
 }
 
 impl Built {
-    fn empty(keys: &[String], outputs: usize) -> Built {
+    fn empty(naming: &Ids, keys: &[String], outputs: usize) -> Built {
         let mut ids = Values::with_capacity_and_hasher(keys.len(), Default::default());
         let keys = keys
             .iter()
-            .filter(|key| ids.insert(key::id_of(key)))
+            .filter(|key| ids.insert(naming.of(key).into_owned()))
             .cloned()
             .collect();
         Built {

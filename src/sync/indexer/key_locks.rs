@@ -1,13 +1,11 @@
 //! Keeps batches that share an id from overlapping, so a later read is always the later write.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
 
 use foldhash::fast::RandomState;
 use tokio::sync::Semaphore;
-
-use crate::plan::key::SEPARATOR;
 
 /// For each id's hash, the last batch in line for it. A batch closes its semaphore when it ends.
 #[derive(Default)]
@@ -23,12 +21,12 @@ pub struct KeyLock<'a> {
 }
 
 impl KeyLocks {
-    /// Waits for the earlier batches that have any of these keys or ids. Batches go in the order in
+    /// Waits for the earlier batches that have any of these ids. Batches go in the order in
     /// which they ask, so none starves and none deadlocks.
-    pub async fn lock<'a>(&self, keys: impl Iterator<Item = &'a String>) -> KeyLock<'_> {
+    pub async fn lock(&self, ids: impl Iterator<Item = impl AsRef<str>>) -> KeyLock<'_> {
         let lock = KeyLock {
             locks: self,
-            hashes: keys.map(|key| self.hash(key)).collect(),
+            hashes: ids.map(|id| self.hasher.hash_one(id.as_ref())).collect(),
             own: Arc::new(Semaphore::new(0)),
         };
         let mut earlier: Vec<Arc<Semaphore>> = Vec::new();
@@ -52,14 +50,6 @@ impl KeyLocks {
             let _closed = batch.acquire().await;
         }
         lock
-    }
-
-    /// The same for a key and its id.
-    fn hash(&self, key: &str) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        key.split([SEPARATOR, '|'])
-            .for_each(|part| hasher.write(part.as_bytes()));
-        hasher.finish()
     }
 }
 
@@ -87,8 +77,8 @@ mod tests {
     #[test]
     fn a_batch_waits_only_for_earlier_batches_with_the_same_id() {
         let locks = KeyLocks::default();
-        let [key, id, other] = ["a\0b", "a|b", "c"].map(|key| [key.to_owned()]);
-        let first = locks.lock(key.iter()).now_or_never().unwrap();
+        let (id, other) = (["a|b"], ["c"]);
+        let first = locks.lock(id.iter()).now_or_never().unwrap();
         assert!(locks.lock(other.iter()).now_or_never().is_some());
         let mut second = Box::pin(locks.lock(id.iter()));
         assert!(second.as_mut().now_or_never().is_none());

@@ -113,7 +113,8 @@ impl Indexer {
 
     /// Returns once the engine has durably taken every document, or it is listed as rejected.
     pub async fn index(&self, keys: Vec<String>, mode: Mode) -> Result<Outcome, Error> {
-        let _lock = self.locks.lock(keys.iter()).await;
+        let ids: Vec<_> = keys.iter().map(|key| self.plan().ids.of(key)).collect();
+        let _lock = self.locks.lock(ids.into_iter()).await;
         let (mut remaining, mut outcome) = (Remaining::new(keys), self.empty_outcome());
         let (mut backoff, mut suspicion) = (Backoff::default(), Suspicion::default());
         loop {

@@ -7,7 +7,6 @@ use super::builder::{Builder, BuiltOutput, Remaining};
 use super::compare::Write;
 use super::keys::Keys;
 use super::writer::Writer;
-use crate::plan::key;
 use crate::postgres::reader::{ReadError, Reader};
 use crate::search::client::Error as SearchError;
 use crate::search::fetch;
@@ -57,7 +56,7 @@ impl Witnesses<'_> {
     /// others what a good call is.
     pub async fn all_fail(&self, suspicion: &Suspicion) -> Result<bool, Error> {
         let is_listed = |key: &str| {
-            let id = key::id_of(key);
+            let id = self.builder.plan.ids.of(key);
             self.writers
                 .iter()
                 .any(|(_, writer)| writer.rejected.is_rejected(&id))

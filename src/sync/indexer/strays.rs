@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::generation::Generation;
 use crate::document::Values;
-use crate::plan::{Plan, key};
+use crate::plan::Plan;
 use crate::postgres::Lsn;
 use crate::postgres::reader::{ReadError, Reader};
 use crate::search::Cluster;
@@ -34,7 +34,7 @@ pub async fn among<'a>(
     // An id with too many readings is never indexed, so it has no row either.
     let keys = ids
         .iter()
-        .flat_map(|id| key::readings(id, plan.key_forms()).unwrap_or_default())
+        .flat_map(|id| plan.ids.readings(id).unwrap_or_default())
         .collect();
     let (existing, position) = existing_ids(reader, plan, keys).await?;
     let listed = match generation.keeps_lists() {
@@ -67,7 +67,7 @@ async fn existing_ids(
     while let Some(mut keys) = remaining.pop() {
         match reader.existing(plan, &keys).await {
             Ok((found, at)) => {
-                ids.extend(found.iter().map(|key| key::id_of(key)));
+                ids.extend(found.iter().map(|key| plan.ids.of(key).into_owned()));
                 position = Some(at);
             }
             Err(ReadError::Data(_)) if keys.len() > 1 => {

@@ -94,9 +94,13 @@ pub fn names(
         }
     }
     // One output that appears as one other goes is an edit, such as from a table to a view of it.
+    // With another `id` it is not: the old ids are then removed, but for those that others have.
     unclaimed.retain(|(_, checkpoint)| checkpoint.saved_at == last_saved);
-    let mut unnamed: Vec<_> = names.iter_mut().filter(|name| name.is_none()).collect();
-    if let ([name], [(former, _)]) = (&mut unnamed[..], &unclaimed[..]) {
+    let named = names.iter_mut().zip(outputs);
+    let mut unnamed: Vec<_> = named.filter(|(name, _)| name.is_none()).collect();
+    if let ([(name, output)], [(former, checkpoint)]) = (&mut unnamed[..], &unclaimed[..])
+        && output.makes_ids_like(checkpoint.root.as_deref().unwrap_or_default())
+    {
         **name = Some((*former).clone());
     }
     let unused = |output: &Outline| {

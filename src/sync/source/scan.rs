@@ -154,7 +154,7 @@ impl Scanner {
                 let count = count?;
                 warn!(
                     index = feed.index_names(),
-                    "{count} rows have a null in their primary_key, so they have no _id and are not indexed"
+                    "{count} rows have a null in their primary_key or id, so they have no _id and are not indexed"
                 );
             }
         }

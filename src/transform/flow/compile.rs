@@ -307,6 +307,9 @@ impl Compiler<'_> {
         let mut definition = Map::new();
         definition.insert("database".into(), json!(self.entry.database));
         definition.extend(output_keys(output));
+        if let Some(id) = &self.entry.id {
+            definition.insert("id".into(), json!(id));
+        }
         definition.insert("nodes".into(), self.entry.definition["nodes"].clone());
         if !trail.steps.is_empty() {
             definition.insert("flow".into(), json!(trail.steps));

@@ -1,0 +1,1 @@
+UPDATE page SET slug = 'team' WHERE id = 1;
