@@ -376,8 +376,9 @@ fn block(world: &mut World) {
         world.query(index.suffix)
     ));
     let id = oracle::id(&world.model, &index);
+    let condition = index.root.condition.unwrap_or("true");
     let remaining = world.names.sql(&format!(
-        "SELECT * FROM held_before WHERE EXISTS (SELECT FROM {table} WHERE starts_with(id || '|', {id} || '|'))"
+        "SELECT * FROM held_before WHERE EXISTS (SELECT FROM {table} WHERE ({condition}) AND starts_with(id || '|', {id} || '|'))"
     ));
     let mut migration = format!("ALTER TABLE {table} DROP spare;");
     for _ in 0..2 {

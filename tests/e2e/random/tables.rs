@@ -118,8 +118,8 @@ pub enum ReferenceKind {
     Array,
 }
 
-/// Tables with a key have the columns `n`, `label`, `amount`, `body`, `band` and `shard` too, and
-/// `ratio` and `spare`, which only mistakes touch. A through table has only its references.
+/// Tables with a key have the columns `n`, `label`, `amount`, `body`, `notes`, `band` and `shard` too,
+/// and `ratio` and `spare`, which only mistakes touch. A link table without one has only its references.
 #[derive(Debug)]
 pub struct Table {
     pub name: String,
@@ -153,7 +153,7 @@ pub fn create(tables: &[Table]) -> String {
                     .map(|(name, kind)| format!("{name} {}", kind.sql())),
             );
             columns.push(format!(
-                "n int, label text, amount numeric, body text, band int, shard text, ratio numeric DEFAULT 1, spare int DEFAULT 7, PRIMARY KEY ({})",
+                "n int, label text, amount numeric, body text, notes jsonb, band int, shard text, ratio numeric DEFAULT 1, spare int DEFAULT 7, PRIMARY KEY ({})",
                 names.join(", ")
             ));
         }

@@ -15,6 +15,8 @@ pub struct Node {
     pub condition: Option<&'static str>,
     /// It has the calculated column `whole`, whose SQL fails on a `ratio` of NaN.
     pub fallible: bool,
+    /// It has the JSON column `notes`, mapped as text.
+    pub has_notes: bool,
     pub children: Vec<Child>,
 }
 
@@ -24,6 +26,8 @@ pub struct Child {
     pub join: Join,
     pub form: Form,
     pub scalar: bool,
+    pub required: bool,
+    pub recursive: bool,
     pub node: Node,
 }
 
@@ -37,8 +41,25 @@ pub enum Join {
     },
     /// The parent's array column holds the child's key.
     Array(String),
-    /// The through table refers to the parent with `up_*` and to the child with `down_*`.
-    Through(usize),
+    Through(Link),
+}
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub table: usize,
+    /// The link's columns, and the parent's.
+    pub up: [Vec<String>; 2],
+    /// The link's columns, and the child's.
+    pub down: [Vec<String>; 2],
+    pub condition: Option<&'static str>,
+    pub inferred: bool,
+}
+
+/// An `id` template: the prefix, and then the columns with `-` between them.
+#[derive(Clone, Debug)]
+pub struct Id {
+    pub prefix: String,
+    pub columns: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +80,7 @@ pub const HAND_MADE: &str = "by_hand";
 pub struct Index {
     pub suffix: &'static str,
     pub root: Node,
+    pub id: Option<Id>,
     pub routed: bool,
     /// Only documents with `n > 2`.
     pub filtered: bool,
@@ -91,13 +113,17 @@ impl Model {
         for index in &mut model.indices {
             index.root.columns.push("spare".to_owned());
             index.root.make_fallible(rng);
+            let table = &model.tables[index.root.table];
+            index.id = rng.random_bool(0.4).then(|| Id::random(rng, table));
         }
         model
     }
 
     /// Adds an entry whose ids cannot meet those of the index's other entries.
     pub fn add_entry(&mut self, rng: &mut StdRng, suffix: &'static str) -> Option<&Index> {
+        let has_id = rng.random_bool(0.4);
         let taken: Vec<_> = (self.entries_of(suffix))
+            .filter(|index| !has_id && index.id.is_none())
             .map(|index| &self.tables[index.root.table].key().0)
             .collect();
         let mut nodes: Vec<&Node> = self.indices.iter().map(|index| &index.root).collect();
@@ -113,9 +139,11 @@ impl Model {
             // Its entries share one mapping, which their keys and children would not agree on.
             root.columns = vec!["label".to_owned(), "n".to_owned()];
             root.children.clear();
+            root.has_notes = false;
         }
         self.indices.push(Index {
             suffix,
+            id: has_id.then(|| Id::random(rng, &self.tables[root.table])),
             root,
             routed: false,
             filtered: rng.random_bool(0.25),
@@ -163,12 +191,13 @@ impl Model {
             columns,
             condition,
             fallible: false,
+            has_notes: false,
             children,
         }
     }
 
     fn child(&mut self, rng: &mut StdRng, parent: usize, depth: usize, number: usize) -> Child {
-        let itself = rng.random_bool(0.1);
+        let itself = rng.random_bool(0.2);
         let table = if itself { parent } else { self.add_table(rng) };
         let join = self.join(rng, parent, table);
         let forms = [
@@ -189,7 +218,10 @@ impl Model {
         let scalar = form != Form::Aggregate && rng.random_bool(0.2);
         let is_leaf = scalar || form == Form::Aggregate;
         let node = self.node(rng, table, if is_leaf { 3 } else { depth });
+        let may_recur = itself && matches!(join, Join::Columns { .. }) && form != Form::Aggregate;
         Child {
+            required: rng.random_bool(0.1),
+            recursive: may_recur && rng.random_bool(0.7),
             label: format!("child{depth}{number}"),
             join,
             form,
@@ -216,20 +248,7 @@ impl Model {
             1 if self.tables[child].key().0.len() == 1 => {
                 Join::Array(self.refer(parent, child, ReferenceKind::Array).remove(0))
             }
-            2 | 3 if parent != child => {
-                let side = |prefix: &str, target| Reference {
-                    prefix: prefix.to_owned(),
-                    target,
-                    kind: kinds[1],
-                };
-                self.tables.push(Table {
-                    name: format!("t{}", self.tables.len()),
-                    key: None,
-                    references: vec![side("up", parent), side("down", child)],
-                    partitioned: false,
-                });
-                Join::Through(self.tables.len() - 1)
-            }
+            2..=4 if parent != child => Join::Through(self.link(rng, parent, child, kind)),
             4..=6 => Join::Columns {
                 parent: self.refer(parent, child, kind),
                 child: self.tables[child].key_columns(),
@@ -240,6 +259,44 @@ impl Model {
                 child: self.refer(child, parent, kind),
                 inferred,
             },
+        }
+    }
+
+    /// A table that refers to both sides, or the middle of a chain in either direction.
+    fn link(&mut self, rng: &mut StdRng, parent: usize, child: usize, kind: ReferenceKind) -> Link {
+        let (table, shape) = (self.add_table(rng), rng.random_range(0..4));
+        let mut side = |side: usize, prefix: &str, holds_the_key: bool| {
+            if holds_the_key {
+                return [
+                    self.tables[table].key_columns(),
+                    self.refer(side, table, kind),
+                ];
+            }
+            self.tables[table].references.push(Reference {
+                prefix: prefix.to_owned(),
+                target: side,
+                kind,
+            });
+            [
+                self.tables[side].key().columns(prefix),
+                self.tables[side].key_columns(),
+            ]
+        };
+        let (up, down) = (
+            side(parent, "up", shape == 0),
+            side(child, "down", shape == 1),
+        );
+        let is_bare = shape == 3;
+        if is_bare {
+            (self.tables[table].key, self.tables[table].partitioned) = (None, false);
+        }
+        let conditions = [None, Some("shard = 's1'"), Some("n % 3 <> 0")];
+        Link {
+            table,
+            up,
+            down,
+            condition: conditions.choose(rng).unwrap().filter(|_| !is_bare),
+            inferred: kind != ReferenceKind::Unconstrained,
         }
     }
 
@@ -258,6 +315,9 @@ impl Model {
     /// The entry in schema.json.
     pub fn entry(&self, index: &Index, name: &str) -> Value {
         let mut entry = json!({"index": name, "nodes": self.node_json(&index.root)});
+        if let Some(Id { prefix, columns }) = &index.id {
+            entry["id"] = json!(format!("{prefix}{{{}}}", columns.join("}-{")));
+        }
         if index.routed {
             entry["routing"] = json!("shard");
             entry["setting"] = json!({"number_of_shards": 2});
@@ -281,6 +341,10 @@ impl Model {
             let columns = json["columns"].as_array_mut().unwrap();
             columns.push(json!({"name": "whole", "sql": "ratio::int"}));
         }
+        if node.has_notes {
+            json["columns"].as_array_mut().unwrap().push(json!("notes"));
+            json["transform"] = json!({"mapping": {"notes": {"type": "text"}}});
+        }
         if let Some(condition) = node.condition {
             json["where"] = json!(condition);
         }
@@ -294,10 +358,24 @@ impl Model {
         json
     }
 
+    fn link_json(&self, link: &Link) -> Value {
+        let name = &self.tables[link.table].name;
+        if link.inferred && link.condition.is_none() {
+            return json!(name);
+        }
+        let pairs = |[own, other]: &[Vec<String>; 2]| {
+            (!link.inferred)
+                .then(|| Value::from_iter(own.iter().cloned().zip(other.iter().cloned())))
+        };
+        json!({"table": name, "where": link.condition, "parent": pairs(&link.up), "child": pairs(&link.down)})
+    }
+
     fn child_json(&self, child: &Child) -> Value {
         let mut json = self.node_json(&child.node);
         json["label"] = json!(child.label);
+        json["required"] = json!(child.required);
         json["relationship"] = json!({
+            "recursive": child.recursive,
             "type": if child.form == Form::One { "one_to_one" } else { "one_to_many" },
             "variant": if child.scalar { "scalar" } else { "object" },
         });
@@ -310,9 +388,7 @@ impl Model {
             Join::Array(column) => {
                 relationship["foreign_key"] = json!({"parent": column, "child": "key_z"})
             }
-            Join::Through(table) => {
-                relationship["through_tables"] = json!([self.tables[*table].name])
-            }
+            Join::Through(link) => relationship["through_tables"] = json!([self.link_json(link)]),
         }
         if child.form == Form::Top {
             json["order_by"] = json!("n DESC");
@@ -326,14 +402,28 @@ impl Model {
 }
 
 impl Node {
-    /// Only nodes whose every row is in the document, since SQL need not evaluate any other row.
+    /// Only nodes whose every row is in the document, since any other row may or may not be read.
     fn make_fallible(&mut self, rng: &mut StdRng) {
         self.fallible = rng.random_bool(0.7);
         for child in &mut self.children {
-            if child.form == Form::Many && !child.scalar {
+            let drops_rows =
+                child.recursive || child.node.children.iter().any(|below| below.required);
+            if child.form == Form::Many && !child.scalar && !drops_rows {
                 child.node.make_fallible(rng);
             }
         }
+    }
+}
+
+impl Id {
+    /// Of the key, or of columns that change, can be null, and now and then are the same in two rows.
+    fn random(rng: &mut StdRng, table: &Table) -> Self {
+        let columns = match rng.random_bool(0.5) {
+            true => table.key_columns(),
+            false => vec!["amount".to_owned(), "shard".to_owned()],
+        };
+        let prefix = format!("e{}:", rng.random::<u32>());
+        Self { prefix, columns }
     }
 }
 
@@ -346,13 +436,16 @@ impl Index {
         let exploded = list
             .filter(|_| rng.random_bool(0.35))
             .map(|child| child.label.clone());
+        let has_program = rng.random_bool(0.2);
+        root.has_notes = !has_program && rng.random_bool(0.5);
         Self {
             suffix,
             root,
+            id: None,
             routed: rng.random_bool(0.3),
             filtered: rng.random_bool(0.25),
             exploded,
-            has_program: rng.random_bool(0.2),
+            has_program,
         }
     }
 }

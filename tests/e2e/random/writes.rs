@@ -123,6 +123,13 @@ fn payload(rng: &mut StdRng) -> Assignments {
         ("label", format!("E'\"{number}\"\\n é'")),
         ("amount", format!("{number}{number}.{:03}0", number % 1000)),
         ("body", body),
+        (
+            "notes",
+            format!(
+                r#"'{{"a": {}}}'"#,
+                ["1", "[true]", r#"{"b": "c"}"#][number as usize % 3]
+            ),
+        ),
         ("band", rng.random_range(0..6).to_string()),
     ];
     let mut assignments = vec![("shard".to_owned(), format!("'s{}'", rng.random_range(0..4)))];
