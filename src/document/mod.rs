@@ -7,6 +7,7 @@ mod number;
 mod render;
 mod table;
 mod time;
+mod walk;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -102,12 +103,13 @@ impl Wanted {
     pub fn gather(self, child: &Child, rows: &Rows, budget: &Budget) -> Result<Branch, OverBudget> {
         let unmatched = self.values.len();
         let mut scratch = String::new();
-        let slot = |row| {
+        let mut slot = |row| {
             rows.table
                 .slot(row, &child.node.query.input, &self.values, &mut scratch)
                 .unwrap_or(unmatched)
         };
-        let mut order: Vec<(usize, usize)> = (0..rows.table.len()).map(slot).zip(0..).collect();
+        let mut order: Vec<(usize, usize)> =
+            rows.kept(&child.node).map(|row| (slot(row), row)).collect();
         order.sort_unstable();
 
         let (mut json, mut values) = (
@@ -115,6 +117,10 @@ impl Wanted {
             vec![None; unmatched + 1],
         );
         for group in order.chunk_by(|left, right| left.0 == right.0) {
+            let group = &group[..group.len().min(child.limit.unwrap_or(usize::MAX))];
+            if group.is_empty() {
+                continue;
+            }
             let start = json.len();
             let written = match child.gather {
                 Gather::All => write_array(&child.node, rows, group, &mut json, budget)?,
@@ -166,6 +172,10 @@ fn write_row(
 }
 
 impl Branch {
+    fn has_rows_for(&self, row: usize) -> bool {
+        self.slot_of_row[row].is_some_and(|slot| self.values[slot].is_some())
+    }
+
     fn value(&self, row: usize) -> Result<Value<'_>, Rejection> {
         let own = self.slot_of_row[row].and_then(|slot| self.values[slot].as_ref());
         match own.or(self.values.last().and_then(Option::as_ref)) {
@@ -180,6 +190,14 @@ impl Branch {
 }
 
 impl Rows {
+    /// The rows that have each of their required children.
+    pub fn kept<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
+        (0..self.table.len()).filter(move |row| {
+            let mut children = node.children.iter().zip(&self.branches);
+            children.all(|(child, branch)| !child.required || branch.has_rows_for(*row))
+        })
+    }
+
     /// One row's object, or bare value, with its children and after its transforms.
     pub fn value<'a>(&'a self, node: &'a Node, row: usize) -> Result<Value<'a>, Rejection> {
         let column = |field: &'a crate::plan::ColumnField| {
@@ -210,6 +228,18 @@ impl Rows {
 }
 
 impl Table {
+    /// Which of the `values` these cells of a row hold.
+    fn position(
+        &self,
+        row: usize,
+        cells: &[KeyCell],
+        values: &Values,
+        scratch: &mut String,
+    ) -> Option<usize> {
+        self.key(row, cells, scratch)?;
+        values.get_index_of(scratch.as_str())
+    }
+
     /// Which of the `values` that a statement was given this row was found by.
     pub fn slot(
         &self,
@@ -220,15 +250,8 @@ impl Table {
     ) -> Option<usize> {
         match input {
             Input::ByValue(form) => {
-                self.key(
-                    row,
-                    &[KeyCell {
-                        cell: 0,
-                        form: *form,
-                    }],
-                    scratch,
-                )?;
-                values.get_index_of(scratch.as_str())
+                let (cell, form) = (0, *form);
+                self.position(row, &[KeyCell { cell, form }], values, scratch)
             }
             Input::ByPosition(_) => usize::try_from(number::integer(self.cell(row, 0)?)? - 1).ok(),
         }

@@ -1,6 +1,7 @@
 //! Resolves an entry of schema.json against the catalog, once, into everything needed to read its
 //! documents and to trace changes to them. Nothing here does I/O, and nothing after it validates.
 
+mod advice;
 mod all_columns;
 pub mod catalog;
 mod context;
@@ -8,12 +9,16 @@ mod expression;
 mod fields;
 mod fingerprint;
 mod identity;
+pub mod ids;
 mod join;
 mod json_path;
 pub mod key;
+mod link;
 mod node;
 pub mod publishing;
+mod recursion;
 pub mod renames;
+mod root;
 pub mod secrets;
 pub mod sql;
 mod tokens;
@@ -30,15 +35,18 @@ use crate::transform::{Field, Flow, FlowOutput, Kind, Steps};
 use catalog::{Catalog, Oid, Questions, Relation, RelationKind};
 use context::Context;
 pub use fingerprint::{Since, Storage, definition_hash, hash};
+use ids::Ids;
 use key::Form;
+pub use recursion::Recursion;
 use sql::{Lookup, Query};
 use types::Render;
 
 pub struct Plan {
     pub entry: Entry,
     pub root: Node,
-    /// The root row's key.
+    /// The root row's key: the columns that its `_id` is made of.
     pub key: Vec<KeyCell>,
+    pub ids: Ids,
     /// Reads the root's key cells alone, to tell which rows exist.
     pub exists: Query,
     pub scan: Lookup,
@@ -67,7 +75,7 @@ pub struct Plan {
     pub estimated_rows: u64,
     /// What the entry's names stand for, by which a later rename is recognised.
     pub bindings: Vec<renames::Binding>,
-    /// The names of the root's key columns.
+    /// The names of the root's key columns, or else the entry's `id`.
     pub key_columns: Vec<String>,
     /// Tells whether a partition that the plan does not know may have rows; absent without partitions.
     pub unknown_partitions: Option<String>,
@@ -102,6 +110,11 @@ pub struct Child {
     /// The cells of the parent's row that the child joins to.
     pub join: Vec<KeyCell>,
     pub gather: Gather,
+    /// A parent without a row of it is left out.
+    pub required: bool,
+    /// The most rows in each parent, where the query cannot tell which rows count.
+    pub limit: Option<usize>,
+    pub recursion: Option<Recursion>,
     pub node: Node,
 }
 
@@ -161,7 +174,7 @@ impl Plan {
     }
 
     fn assemble(entry: &Entry, context: &mut Context) -> Option<Plan> {
-        let root = node::root(context, &entry.nodes)?;
+        let root = root::resolve(context, entry)?;
         let table_columns: Vec<String> = root.relation.column_names().map(str::to_owned).collect();
         let flow = Flow::compile(entry, root.field, &table_columns, &mut context.problems);
         let catalog = context.catalog;
@@ -201,6 +214,7 @@ impl Plan {
             entry: entry.clone(),
             root: root.node,
             key: root.key,
+            ids: root.ids,
             exists: root.exists,
             scan: root.scan,
             filtered_scan: root.filtered_scan,
@@ -224,9 +238,11 @@ impl Plan {
             flow,
             estimated_rows: catalog.estimated_rows(root.relation),
             bindings: renames::bindings(entry, catalog),
-            key_columns: (root.relation.primary_key())
-                .map_or(&entry.nodes.primary_key, |key| &key.columns)
-                .clone(),
+            key_columns: match (&entry.id, root.relation.primary_key()) {
+                (Some(id), _) => vec![id.clone()],
+                (None, Some(key)) => key.columns.clone(),
+                (None, None) => entry.nodes.primary_key.clone(),
+            },
             unknown_partitions: unknown_partitions(catalog, &underlying),
             only_deletes: false,
         })
@@ -273,7 +289,11 @@ impl Plan {
                     .map(|sql| (format!("{path}, for a parent without rows"), sql)),
             );
             for child in &node.children {
-                collect(&child.node, format!("{path}.{}", child.label), found);
+                let path = format!("{path}.{}", child.label);
+                if let Some(recursion) = &child.recursion {
+                    found.push((format!("{path}, for each level"), &recursion.step.sql));
+                }
+                collect(&child.node, path, found);
             }
         }
         let mut found = Vec::new();
@@ -340,7 +360,8 @@ pub fn relations_named(node: &schema::Node) -> Vec<(String, String)> {
     let links = node
         .relationship
         .iter()
-        .flat_map(|relationship| &relationship.through_tables);
+        .flat_map(|relationship| &relationship.through_tables)
+        .map(|link| &link.table);
     let others = links
         .chain(node.base_tables.iter().map(|base| &base.table))
         .map(|name| join::link_name(name, &node.schema));

@@ -6,90 +6,39 @@ use super::fields::Selection;
 use super::fingerprint::Resolved;
 use super::join::{self, Join};
 use super::key::KeyColumn;
-use super::sql::{Lookup, Matching, Query, enclosed};
+use super::sql::{Matching, Query};
 use super::trace::{self, Traced};
-use super::{Child, Gather, KeyCell, Node, expression, unused};
+use super::{Child, Gather, Node, Recursion, expression, recursion, unused};
 use crate::problem::Problem;
 use crate::schema::{self, Cardinality, Variant};
 use crate::transform::{Field, NodeInput, Steps};
 
-pub struct Root<'a> {
-    pub relation: &'a Relation,
-    pub node: Node,
-    pub field: Field,
-    pub key: Vec<KeyCell>,
-    pub exists: Query,
-    pub scan: Lookup,
-    pub filtered_scan: Lookup,
-    pub keyless: Option<String>,
-}
-
 /// How a node's rows are found and gathered, which is settled before its own fields are.
-struct Position<'a> {
+pub struct Position<'a> {
     rows: Matching,
     traced: Traced<'a>,
     gather: Gather,
     scalar: bool,
     /// No value matches more than one row, so there is nothing to order.
     is_unique: bool,
+    /// The limit that the query itself applies.
+    limit: Option<u32>,
 }
 
-pub fn root<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<Root<'a>> {
-    let relation = relation_of(context, node)?;
-    let Some(key) = root_key(context, node, relation) else {
-        return check_alone(context, node, relation);
-    };
-    context.reads_unindexed |=
-        join::advise_index(context, relation, &key, &node.place.key("primary_key"));
-    let table = relation.sql();
-    let rows = Matching::new(&table, &key, &key).filtered(node.filter.as_deref());
-    let mut selection = Selection::of(&rows);
-    let key_cells = selection.key_cells(&key);
-    context.layout.add_key(&key);
-    let exists = rows.read(&selection.cells, &[], None);
-    let scan = Lookup::scan(&table, None, &key);
-    let filtered_scan = Lookup::scan(&table, node.filter.as_deref(), &key);
-    let null_tests: Vec<_> = key
-        .iter()
-        .map(|column| format!("{} IS NULL", column.sql))
-        .collect();
-    let keyless = format!(
-        "SELECT count(*) FROM {table} WHERE {}",
-        null_tests.join(" OR ")
-    );
-    let traced = Traced {
-        relation,
-        columns: key,
-        level: 0,
-    };
-    let position = Position {
-        rows,
-        traced,
-        gather: Gather::All,
-        scalar: false,
-        is_unique: true,
-    };
-    let (planned, field) = resolve(context, node, position, selection)?;
-    context.probe(
-        &scan.first,
-        relation,
-        "to order rows by this key",
-        &node.place.key("primary_key"),
-    )?;
-    let keyless = relation.primary_key().is_none().then_some(keyless);
-    Some(Root {
-        relation,
-        node: planned,
-        field,
-        key: key_cells,
-        exists,
-        scan,
-        filtered_scan,
-        keyless,
-    })
+impl<'a> Position<'a> {
+    pub fn of_root(rows: Matching, traced: Traced<'a>) -> Position<'a> {
+        Position {
+            rows,
+            traced,
+            gather: Gather::All,
+            scalar: false,
+            is_unique: true,
+            limit: None,
+        }
+    }
 }
 
-fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a Relation> {
+pub fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a Relation> {
     let found = context.relation_to_read(&node.schema, &node.table, &node.place.key("table"));
     if found.is_none() {
         for child in &node.children {
@@ -101,7 +50,7 @@ fn relation_of<'a>(context: &mut Context<'a>, node: &schema::Node) -> Option<&'a
 }
 
 /// Reports the problems of a node that cannot be planned because its key or join is unknown.
-fn check_alone<'a, T>(
+pub fn check_alone<'a, T>(
     context: &mut Context<'a>,
     node: &schema::Node,
     relation: &'a Relation,
@@ -111,6 +60,7 @@ fn check_alone<'a, T>(
     let traced = Traced {
         relation,
         columns: Vec::new(),
+        pins: Vec::new(),
         level: 0,
     };
     for child in &node.children {
@@ -119,29 +69,7 @@ fn check_alone<'a, T>(
     None
 }
 
-/// PGSync spells a real key in alphabetical order, and a declared one as written.
-fn root_key<'a>(
-    context: &mut Context<'a>,
-    node: &schema::Node,
-    relation: &'a Relation,
-) -> Option<Vec<KeyColumn>> {
-    let mut key = row_key(context, node, relation)?;
-    if relation.primary_key().is_some() {
-        key.sort_by(|left, right| left.name.cmp(&right.name));
-    }
-    if key.is_empty() {
-        let problem = Problem::error(format!(
-            "{relation} has no primary key, so its documents would have no _id"
-        ))
-        .at(&node.place.key("table"));
-        return context.refuse(
-            problem.fix("add \"primary_key\": [\"…\"] with the columns that identify a row"),
-        );
-    }
-    Some(key)
-}
-
-fn row_key<'a>(
+pub fn row_key<'a>(
     context: &mut Context<'a>,
     node: &schema::Node,
     relation: &'a Relation,
@@ -152,7 +80,7 @@ fn row_key<'a>(
     context.key_columns(relation, names, &node.place.key("primary_key"))
 }
 
-fn resolve<'a>(
+pub fn resolve<'a>(
     context: &mut Context<'a>,
     node: &schema::Node,
     position: Position<'a>,
@@ -163,18 +91,19 @@ fn resolve<'a>(
     let shown = if scalar { &[] } else { &node.children[..] };
     let labels: Vec<&str> = shown.iter().map(schema::Node::field_name).collect();
     let has_fields = selection.add_fields(context, node, relation, &labels, scalar);
-    let children: Vec<_> = shown
-        .iter()
+    let children: Vec<_> = (node.children.iter())
+        .filter(|child| !scalar || child.required)
         .map(|child| resolve_child(context, child, &position.traced, &mut selection))
         .collect();
     let query = query(context, node, &position, &mut selection);
     trace::watch(context, node, &position.traced, &selection.used);
     has_fields?;
-    let (children, child_fields): (Vec<_>, Vec<_>) = children
+    let (children, mut child_fields): (Vec<_>, Vec<_>) = children
         .into_iter()
         .collect::<Option<Vec<_>>>()?
         .into_iter()
         .unzip();
+    child_fields.truncate(shown.len());
 
     let table_columns: Vec<String> = relation.column_names().map(str::to_owned).collect();
     let input = NodeInput {
@@ -224,24 +153,15 @@ fn query<'a>(
 ) -> Option<Query> {
     let relation = position.traced.relation;
     let table = relation.sql();
-    let mut check = |key: &str, sql: &Option<String>, statement: &dyn Fn(&str) -> String| match sql
-    {
-        Some(sql) => context
-            .user_sql(
-                sql,
-                statement,
-                relation,
-                &mut selection.used,
-                &node.place.key(key),
-            )
-            .is_some(),
-        None => true,
-    };
-    let is_sound = check("where", &node.filter, &|sql| {
-        format!("SELECT 1 FROM {table} WHERE {}", enclosed(sql))
-    }) & check("order_by", &node.order_by, &|sql| {
-        format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}")
-    });
+    let (used, at) = (&mut selection.used, |key| node.place.key(key));
+    let ranked = |sql: &str| format!("SELECT rank() OVER (ORDER BY {sql}\n, 0) FROM {table}");
+    let is_sound = (node.filter.as_ref())
+        .is_none_or(|sql| context.condition(sql, relation, used, &at("where")))
+        & node.order_by.as_ref().is_none_or(|sql| {
+            context
+                .user_sql(sql, &ranked, relation, used, &at("order_by"))
+                .is_some()
+        });
     let key = row_key(context, node, relation).filter(|_| is_sound)?;
     let is_own = |name: &String| *name == relation.name || relation.column(name).is_some();
     let is_constant = |item: &&str| {
@@ -277,7 +197,7 @@ fn query<'a>(
             order.extend(selection.cells.iter().map(|cell| format!("{cell}::text")));
         }
     }
-    Some(position.rows.read(&selection.cells, &order, node.limit))
+    Some(position.rows.read(&selection.cells, &order, position.limit))
 }
 
 fn resolve_child<'a>(
@@ -288,47 +208,53 @@ fn resolve_child<'a>(
 ) -> Option<(Child, Field)> {
     let relation = relation_of(context, node)?;
     let joined = node.relationship.as_ref().and_then(|relationship| {
-        Some((
-            relationship,
-            join::resolve(context, parent.relation, relation, node, relationship)?,
-        ))
+        let join = join::resolve(context, parent.relation, relation, node, relationship)?;
+        if relationship.recursive {
+            recursion::check(context, node, [parent.relation, relation], &join)?;
+        }
+        Some((relationship, join))
     });
     let Some((relationship, join)) = joined else {
         return check_alone(context, node, relation);
     };
+    let is_recursive = relationship.recursive;
     unused::check_link(context, node, relationship, &join);
     let gather = match relationship.cardinality {
         _ if !node.aggregate.is_empty() => Gather::Aggregate,
-        Cardinality::OneToOne if join.link.is_none() => Gather::First,
+        Cardinality::OneToOne if join.link.is_none() && !is_recursive => Gather::First,
         _ => Gather::All,
     };
     context.layout.add_join(&join.parent, &join.child);
     context.meaning.add_join(&node.place, &join);
-    let is_covered = |key: &[String]| {
-        key.iter().all(|name| {
-            join.child
-                .iter()
-                .any(|column| column.name == *name && column.element.is_none())
-        })
+    let (query_limit, later_limit) = match is_recursive || node.has_required_child() {
+        true => (None, node.limit),
+        false => (node.limit, None),
     };
     let position = Position {
         rows: child_rows(relation, &join).filtered(node.filter.as_deref()),
-        traced: trace::child(context, node, parent, relation, &join),
+        traced: match is_recursive {
+            true => trace::recursive_child(context, node, parent, &join),
+            false => trace::child(context, node, parent, relation, &join),
+        },
         gather,
         scalar: relationship.variant == Variant::Scalar,
-        is_unique: join.link.is_none()
-            && relation.children.is_empty()
-            && join
-                .parent
-                .iter()
-                .zip(&join.child)
-                .all(|(parent, child)| parent.matches_by_text(child))
-            && relation
-                .primary_key()
-                .is_some_and(|key| is_covered(&key.columns)),
+        is_unique: !is_recursive && finds_one_row(relation, &join),
+        limit: query_limit,
     };
     let join_cells = parent_selection.key_cells(&join.parent);
-    let selection = Selection::of(&position.rows);
+    let mut selection = Selection::of(&position.rows);
+    let key = is_recursive
+        .then(|| row_key(context, node, relation))
+        .flatten();
+    let recursion = key.map(|key| {
+        Recursion::new(
+            &position.rows,
+            &join,
+            &key,
+            &mut selection,
+            parent_selection,
+        )
+    });
     let (planned, mut field) = resolve(context, node, position, selection)?;
     field.name = node.field_name().to_owned();
     if gather == Gather::All {
@@ -339,19 +265,32 @@ fn resolve_child<'a>(
             label: field.name.clone(),
             join: join_cells,
             gather,
+            required: node.required,
+            limit: later_limit.map(|limit| limit as usize),
+            recursion,
             node: planned,
         },
         field,
     ))
 }
 
+fn finds_one_row(relation: &Relation, join: &Join) -> bool {
+    let is_joined = |name: &String| {
+        (join.child.iter()).any(|column| column.name == *name && column.element.is_none())
+    };
+    let mut pairs = join.parent.iter().zip(&join.child);
+    join.link.is_none()
+        && relation.children.is_empty()
+        && pairs.all(|(parent, child)| parent.matches_by_text(child))
+        && (relation.primary_key()).is_some_and(|key| key.columns.iter().all(is_joined))
+}
+
 fn child_rows(relation: &Relation, join: &Join) -> Matching {
     match &join.link {
         None => Matching::new(&relation.sql(), &join.child, &join.parent),
-        Some(link) => Matching::new(&link.relation.sql(), &link.to_parent, &join.parent).through(
-            &link.to_child,
-            &relation.sql(),
-            &join.child,
-        ),
+        Some(link) => Matching::new(&link.relation.sql(), &link.to_parent, &join.parent)
+            .pinned(&link.pins)
+            .filtered(link.filter.as_deref())
+            .through(&link.to_child, &relation.sql(), &join.child),
     }
 }

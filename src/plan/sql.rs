@@ -3,6 +3,7 @@
 //! A node's table keeps its own name and everything that we add is named `pg2s…`, so the user's SQL
 //! sees that node's columns and nothing else.
 
+use super::expression::Pin;
 use super::key::{Form, KeyColumn};
 
 /// How a statement takes its set of values, and says which of them each row belongs to.
@@ -141,6 +142,12 @@ impl Matching {
         }
     }
 
+    pub fn pinned(mut self, pins: &[Pin]) -> Matching {
+        self.conditions
+            .extend(pins.iter().map(|pin| pin.sql.clone()));
+        self
+    }
+
     /// The filter sees only rows that joined. Left to itself the server may run it over the whole
     /// table, where one row that it fails on would cost every document.
     pub fn filtered(mut self, filter: Option<&str>) -> Matching {
@@ -224,6 +231,40 @@ impl Matching {
     }
 }
 
+/// The `wanted` columns of the rows of `table` whose `parent` columns equal one of a set of `child`
+/// values, or the `child` columns of a row that is found so. `UNION` ends every cycle.
+pub fn closure(
+    table: &str,
+    parent: &[KeyColumn],
+    child: &[KeyColumn],
+    wanted: &[KeyColumn],
+) -> Lookup {
+    let mut cells = Vec::from_iter(child.iter().chain(wanted).map(|column| column.sql.clone()));
+    cells.extend(
+        wanted
+            .iter()
+            .filter(|column| column.counts_spelling)
+            .map(KeyColumn::spelling),
+    );
+    let names = Vec::from_iter((0..cells.len()).map(|at| format!("pg2s_walked{at}")));
+    let joins = parent.iter().zip(&names);
+    let joins = Vec::from_iter(joins.map(|(column, name)| format!("{} = {name}", column.sql)));
+    let first = Matching::new(table, parent, child);
+    let walk = format!(
+        "(WITH RECURSIVE pg2s_walk ({}) AS ({} UNION SELECT {} FROM {table}, pg2s_walk WHERE {}) TABLE pg2s_walk) pg2s_reached",
+        names.join(", "),
+        first.select(&cells),
+        cells.join(", "),
+        joins.join(" AND ")
+    );
+    let walked = |(column, name): (&KeyColumn, &String)| KeyColumn {
+        sql: name.clone(),
+        ..column.clone()
+    };
+    let wanted = Vec::from_iter(wanted.iter().zip(&names[child.len()..]).map(walked));
+    Lookup::new(Some(first.input), &[walk], &[], &wanted)
+}
+
 #[derive(Clone, Debug)]
 pub struct Query {
     pub sql: String,
@@ -273,9 +314,19 @@ impl Lookup {
             [conditions, &present].concat().join(" AND ")
         );
         let cursor = input.as_ref().map_or(0, Input::parameters) + 1;
-        let order = each(&|_, column| column.sql.clone()).join(", ");
-        let last = each(&|at, column| format!("(${cursor}::text[])[{}]::{}", at + 1, column.cast))
-            .join(", ");
+        let given = |at: usize| format!("(${cursor}::text[])[{}]", at + 1);
+        let mut order = each(&|_, column| column.sql.clone());
+        let mut last = each(&|at, column| format!("{}::{}", given(at), column.cast));
+        // Or a page that ends on `1.0` would skip `1.00`.
+        for (at, column) in wanted
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.counts_spelling)
+        {
+            order.push(column.spelling());
+            last.push(given(at));
+        }
+        let (order, last) = (order.join(", "), last.join(", "));
         Lookup {
             input,
             forms: wanted.iter().map(|column| column.form).collect(),

@@ -4,6 +4,8 @@
 //! add its own findings in the same run. Nothing may be built from entries that came with an error.
 
 mod entry;
+mod id_template;
+mod link;
 mod node;
 mod reader;
 mod render;
@@ -17,6 +19,8 @@ mod tests;
 use serde_json::Value;
 
 pub use entry::{Entry, Output, STATE_INDEX};
+pub use id_template::IdTemplate;
+pub use link::Link;
 pub use node::{BaseTable, Cardinality, Column, ForeignKey, Node, Relationship, Variant};
 pub use reader::{read, stray_key};
 pub use source::{Location, MOST_BYTES, MOST_LEVELS, Source};

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::link::Link;
 use super::reader::{self, Rules};
 use crate::problem::{Place, Problem};
 
@@ -46,6 +47,9 @@ pub struct Node {
     /// An SQL condition on this table's columns, such as `status = 'live'`. Other rows are left out.
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    /// Leaves the parent out when this child has no row. A child of the root takes the document with it.
+    #[serde(default)]
+    pub required: bool,
     /// The SQL order of a one_to_many child's rows, such as `posted DESC`.
     pub order_by: Option<String>,
     /// The most rows that a one_to_many child has in each parent.
@@ -116,9 +120,13 @@ pub struct Relationship {
     pub variant: Variant,
     /// The columns to join on, in place of the foreign key between the two tables.
     pub foreign_key: Option<ForeignKey>,
-    /// At most one table that links the two, as `table` or `schema.table`.
+    /// At most one table that links the two.
     #[serde(default)]
-    pub through_tables: Vec<String>,
+    pub through_tables: Vec<Link>,
+    /// Follows a table's join to itself to its end, as one list: the ancestors for one_to_one, and
+    /// the descendants for one_to_many.
+    #[serde(default)]
+    pub recursive: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -174,6 +182,11 @@ impl Node {
         self.label.as_deref().unwrap_or(&self.table)
     }
 
+    /// Whether a row can be left out for want of a child.
+    pub fn has_required_child(&self) -> bool {
+        self.children.iter().any(|child| child.required)
+    }
+
     pub(super) fn read_root(value: &Value, at: &Place, found: &mut Vec<Problem>) -> Option<Node> {
         if !is_absent(&value["relationship"]) {
             let problem = Problem::warning("the root has no parent, so its relationship is unused");
@@ -182,6 +195,11 @@ impl Node {
         if value["label"].is_string() {
             let problem = Problem::warning("the root is no field, so its label is unused");
             found.push(problem.at(&at.key("label")).fix("remove it"));
+        }
+        if value["required"] == true {
+            let problem = Problem::error(r#"the root has no parent, so it cannot be "required""#);
+            let fix = "move it to the child that a document cannot do without";
+            found.push(problem.at(&at.key("required")).fix(fix));
         }
         Node::read(value, at, None, found)
     }
@@ -318,6 +336,17 @@ impl Node {
             check(&base.table, at.key("table"));
             maps.push((&base.key, at.key("key")));
         }
+        for link in self.relationship.iter().flat_map(|to| &to.through_tables) {
+            let at = at("relationship").key("through_tables").item(0);
+            check(&link.table, at.key("table"));
+            link.filter
+                .iter()
+                .for_each(|sql| check(sql, at.key("where")));
+            maps.extend([
+                (&link.parent, at.key("parent")),
+                (&link.child, at.key("child")),
+            ]);
+        }
         for (map, at) in maps {
             for (name, text) in map {
                 check(name, at.key(name));
@@ -330,7 +359,6 @@ impl Node {
         ];
         if let Some(relationship) = &self.relationship {
             let at = at("relationship");
-            lists.push((&relationship.through_tables, at.key("through_tables")));
             if let Some(ForeignKey { parent, child }) = &relationship.foreign_key {
                 lists.push((parent, at.key("foreign_key").key("parent")));
                 lists.push((child, at.key("foreign_key").key("child")));

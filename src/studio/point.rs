@@ -62,7 +62,7 @@ impl Point {
 fn wrapped(entry: &Value, nodes: Value, mut flow: Vec<Value>) -> Cut {
     flow.push(json!({"shape": {WRAPPER: "$"}}));
     let mapping = json!({WRAPPER: {"type": "object", "enabled": false}});
-    let entry = json!({"database": entry["database"], "index": "preview", "mapping": mapping, "nodes": nodes, "flow": flow});
+    let entry = json!({"database": entry["database"], "index": "preview", "id": entry["id"], "mapping": mapping, "nodes": nodes, "flow": flow});
     Cut {
         entry,
         is_wrapped: true,
@@ -83,7 +83,9 @@ fn down_to(node: &Value, way: &[usize], before: &str, flow: &mut Vec<Value>) -> 
         Some((position, rest)) => {
             let child = node["children"].get(position)?;
             let join = &child["relationship"];
-            let is_many = join["type"] == "one_to_many" || join["through_tables"].get(0).is_some();
+            let is_many = join["type"] == "one_to_many"
+                || join["recursive"] == true
+                || join["through_tables"].get(0).is_some();
             if is_many && child["aggregate"].is_null() {
                 flow.push(json!({"explode": {"on": WRAPPER}}));
             } else {

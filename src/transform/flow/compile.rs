@@ -4,6 +4,7 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value as Json, json};
 
 use super::explode::{self, Explode};
+use super::json_text::JsonText;
 use super::{Branch, Flow, FlowOutput, Program, Stage, names};
 use crate::problem::{Place, Problem, abridge};
 use crate::schema::{Entry, Output};
@@ -145,6 +146,10 @@ impl Compiler<'_> {
                 context.report(Problem::error("this branch has no output").fix(fix), place);
             }
             _ => {}
+        }
+        if let ([], Some(made)) = (&splits[..], self.outputs.get(first_output)) {
+            let step = JsonText::of(&made.output, &made.kind);
+            stages.extend(step.map(|step| Stage::Transform(Box::new(step))));
         }
         Branch {
             stages,
@@ -302,6 +307,9 @@ impl Compiler<'_> {
         let mut definition = Map::new();
         definition.insert("database".into(), json!(self.entry.database));
         definition.extend(output_keys(output));
+        if let Some(id) = &self.entry.id {
+            definition.insert("id".into(), json!(id));
+        }
         definition.insert("nodes".into(), self.entry.definition["nodes"].clone());
         if !trail.steps.is_empty() {
             definition.insert("flow".into(), json!(trail.steps));
