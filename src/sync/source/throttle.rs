@@ -7,6 +7,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 const RECENT: Duration = Duration::from_secs(5);
+/// Work that takes this long is held up by its own index, table or program. It goes on, but gives
+/// up its place, and its feed's further changes are deferred, so that the other feeds are not.
+pub const OVERDUE: Duration = Duration::from_secs(3);
 
 pub struct Throttle {
     /// The most batches that one scan or fan-out has in flight.
@@ -16,6 +19,7 @@ pub struct Throttle {
     /// Changes have places of their own, so no load or fan-out starves them.
     fresh: Semaphore,
     background: Arc<Semaphore>,
+    loads: Semaphore,
     next_turn: Mutex<Instant>,
     last_change: Mutex<Option<Instant>>,
 }
@@ -28,6 +32,7 @@ impl Throttle {
             fresh: Semaphore::new(concurrency),
             // One more than a single scan takes, so that one that is held up does not stop the rest.
             background: Arc::new(Semaphore::new(concurrency + 1)),
+            loads: Semaphore::new(concurrency),
             next_turn: Mutex::new(Instant::now()),
             last_change: Mutex::default(),
         }
@@ -43,6 +48,12 @@ impl Throttle {
             .acquire_owned()
             .await
             .expect("it is never closed")
+    }
+
+    /// Short loads take turns, so that the engine swaps one index in while it loads the next.
+    pub(super) async fn in_turn<T>(&self, load: impl Future<Output = T>) -> T {
+        let turn = self.loads.acquire().await;
+        watched(load, || drop(turn)).await
     }
 
     pub(super) fn note_change(&self) {
@@ -75,4 +86,17 @@ impl Throttle {
         };
         tokio::time::sleep_until(turn).await;
     }
+}
+
+/// Keeps what `when_overdue` gives until the work ends.
+pub(super) async fn watched<T, G>(
+    work: impl Future<Output = T>,
+    when_overdue: impl FnOnce() -> G,
+) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(result) = tokio::time::timeout(OVERDUE, &mut work).await {
+        return result;
+    }
+    let _kept = when_overdue();
+    work.await
 }

@@ -23,7 +23,8 @@ pub async fn keep_up(scanner: Arc<Scanner>, feed: Arc<Feed>) -> Result<(), Error
     }
     feed.outlasted.get_or_init(Lsn::default);
     if let Some(load) = &feed.load {
-        scanner.load(&feed, load.after.clone()).await?;
+        let load = scanner.load(&feed, load.after.clone());
+        scanner.throttle.in_turn(load).await?;
     }
     let mut is_first = true;
     loop {

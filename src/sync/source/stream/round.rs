@@ -1,7 +1,7 @@
 //! One round of changes: wait until they are visible, walk them up to root keys, index those.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures_util::future::try_join_all;
 use futures_util::{TryStreamExt, stream};
@@ -16,15 +16,12 @@ use crate::sync::error::Error;
 use crate::sync::indexer::Mode;
 use crate::sync::monitor::Gauges;
 use crate::sync::source::progress::{Pin, Progress};
-use crate::sync::source::throttle::Throttle;
+use crate::sync::source::throttle::{Throttle, watched};
 
 /// A step up the joins that finds more than this is a fan-out, and is paged in the background.
 const MOST_FOUND: usize = 4000;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_TRANSACTIONS: usize = 50_000;
-/// Work that takes this long is held up by its own index, table or program. It goes on, but gives
-/// up its place, and its feed's further changes are deferred, so that the other feeds are not.
-pub const OVERDUE: Duration = Duration::from_secs(3);
 
 pub struct Round {
     pub gathered: Gathered,
@@ -138,14 +135,4 @@ impl Tracer {
             .try_for_each_concurrent(self.throttle.concurrency, index)
             .await
     }
-}
-
-/// Keeps what `when_overdue` gives until the work ends.
-async fn watched<T, G>(work: impl Future<Output = T>, when_overdue: impl FnOnce() -> G) -> T {
-    let mut work = std::pin::pin!(work);
-    if let Ok(result) = tokio::time::timeout(OVERDUE, &mut work).await {
-        return result;
-    }
-    let _kept = when_overdue();
-    work.await
 }

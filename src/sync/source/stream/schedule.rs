@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::task::{Id, JoinSet};
 use tokio::time::Instant;
 
-use super::round::OVERDUE;
 use crate::sync::error::Error;
+use crate::sync::source::throttle::OVERDUE;
 
 /// How long changes gather behind one running round before they start another beside it.
 const GATHERING: Duration = Duration::from_millis(5);
