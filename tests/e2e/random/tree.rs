@@ -249,7 +249,7 @@ impl Model {
                 Join::Array(self.refer(parent, child, ReferenceKind::Array).remove(0))
             }
             2..=4 if parent != child => Join::Through(self.link(rng, parent, child, kind)),
-            4..=6 => Join::Columns {
+            5..=7 => Join::Columns {
                 parent: self.refer(parent, child, kind),
                 child: self.tables[child].key_columns(),
                 inferred,
