@@ -227,6 +227,13 @@ impl<'a> Context<'a> {
         let is_used =
             |name: &&str| whole_row || mentions.names.iter().any(|mentioned| mentioned == name);
         used.extend(relation.column_names().filter(is_used).map(str::to_owned));
+        // The stream has no such column, so with one of them every update counts as a change.
+        let system = ["xmin", "xmax", "cmin", "cmax", "ctid"];
+        used.extend(
+            (mentions.names.iter())
+                .filter(|name| system.contains(&name.as_str()))
+                .cloned(),
+        );
         let of_the_row = mentions
             .selected
             .into_iter()

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::{FutureExt, TryStreamExt};
@@ -80,6 +80,7 @@ pub struct Reader {
     control: Arc<Control>,
     /// Doubles whenever a read outlasts it, so a dead connection is noticed and a slow read ends.
     patience_seconds: AtomicU64,
+    lock_waits: AtomicU64,
     guards_partitions: bool,
 }
 
@@ -103,6 +104,7 @@ impl Reader {
             pool: Pool::new(server, database, connections),
             control,
             patience_seconds: AtomicU64::new(FIRST_PATIENCE_SECONDS),
+            lock_waits: AtomicU64::new(0),
             guards_partitions: false,
         }
     }
@@ -129,6 +131,17 @@ impl Reader {
     /// Makes room under a connection limit.
     pub fn close_idle(&self) {
         self.pool.close_idle();
+    }
+
+    /// Also gives the time that `read` kept the server busy. That is none if it may have waited for a lock.
+    pub async fn timed<T>(&self, read: impl Future<Output = T>) -> (T, Duration) {
+        let lock_waits = || self.lock_waits.load(Ordering::Relaxed);
+        let (before, started) = (lock_waits(), Instant::now());
+        let result = read.await;
+        (
+            result,
+            started.elapsed() * u32::from(lock_waits() == before),
+        )
     }
 
     /// The root rows with these keys and everything below them, and the position of the WAL then.
@@ -324,6 +337,7 @@ impl Reader {
                 Err(ReadError::Postgres(error))
                     if self.pool.time_limit.is_none() && is_contention(&error) =>
                 {
+                    self.lock_waits.fetch_add(1, Ordering::Relaxed);
                     let tables: Vec<Oid> = plan.relations.iter().copied().collect();
                     wait.pause(
                         &self.control,

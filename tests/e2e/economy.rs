@@ -326,3 +326,45 @@ fn check_asks_for_no_index_that_a_condition_makes_needless() {
     case.run(&["preview", "--sql"])
         .says("AND kind = 'Post' AND");
 }
+
+#[test]
+fn values_from_before_a_rewrite_are_not_remembered_when_they_are_replayed() {
+    let case = library::case("replayed", 3);
+    case.entries([json!({"nodes": library::titles()}), library::authors(&case)]);
+    case.bootstrap();
+    let proxy = case.proxy_engine();
+    let daemon = case.daemon();
+    // The other index keeps the slot back.
+    let stuck = proxy.refuse(429, |request| {
+        request.is_bulk() && request.mentions("stuck")
+    });
+    case.sql("UPDATE author SET name = 'stuck'");
+    stuck.wait_for_hits(1);
+    case.sql("DO $$ BEGIN FOR n IN 1..5000 LOOP UPDATE book SET price = n WHERE id = 2; END LOOP; END $$");
+    case.sql("UPDATE book SET title = 'draft'");
+    case.expect(library::TITLES);
+    case.sql("ALTER TABLE book ALTER title TYPE text USING upper(title)");
+    case.expect(library::TITLES);
+    let record = format!("/pg2search-state/_doc/record:{}", case.generation());
+    wait_until("the reconcile is saved as done", || {
+        let checkpoint = &case.engine.get(&record)["_source"];
+        checkpoint["needs_reconcile"] == false && daemon.log().contains("reconciling")
+    });
+    daemon.kill();
+    drop(stuck);
+    let _daemon = case.daemon();
+    case.sql("UPDATE book SET title = 'draft'");
+    case.expect(library::TITLES);
+}
+
+#[test]
+fn every_update_changes_a_document_that_has_the_rows_version() {
+    let case = library::case("row_version", 3);
+    case.nodes(json!({"table": "book", "columns": [{"name": "version", "sql": "xmin::text"}]}));
+    case.bootstrap();
+    let _daemon = case.daemon();
+    for _ in 0..2 {
+        case.sql("UPDATE book SET price = price + 1");
+        case.expect("SELECT id, jsonb_build_object('version', xmin::text) FROM book");
+    }
+}

@@ -17,7 +17,7 @@ use crate::transform::user_mapping::{self, Mapping};
 use crate::transform::{FlowOutput, Kind};
 
 /// Beside any other key, the order of columns and children is taken to matter.
-const NODE_KEYS: [&str; 14] = [
+const NODE_KEYS: [&str; 15] = [
     "table",
     "schema",
     "columns",
@@ -32,6 +32,7 @@ const NODE_KEYS: [&str; 14] = [
     "order_by",
     "limit",
     "aggregate",
+    "required",
 ];
 const MAPPING: &str = "mapping";
 
@@ -146,16 +147,33 @@ fn meant(key: &str, value: &Value) -> Value {
         }
         ("where" | "order_by", Value::String(sql)) => json!(without_layout(sql)),
         ("transform", _) => meant_steps(value),
-        ("relationship", Value::Object(keys)) => without(keys, |key, value| match key {
-            "foreign_key" => value.is_null() || has_only(value, &["parent", "child"]),
-            "through_tables" => match value.as_array().map(Vec::as_slice) {
-                Some([] | [Value::String(_)]) => true,
-                _ => value.is_null(),
-            },
-            _ => false,
-        }),
+        ("required", Value::Bool(false)) => Value::Null,
+        ("relationship", Value::Object(keys)) => meant_relationship(keys),
         _ => value.clone(),
     }
+}
+
+/// Without the tables and columns, which the resolved join has.
+fn meant_relationship(keys: &Map<String, Value>) -> Value {
+    let links = keys.get("through_tables").and_then(Value::as_array);
+    let link = match links.map(Vec::as_slice) {
+        Some([link])
+            if link.is_string() || has_only(link, &["table", "where", "parent", "child"]) =>
+        {
+            Some(link)
+        }
+        _ => None,
+    };
+    let mut meant = without(keys, |key, value| match key {
+        "foreign_key" => value.is_null() || has_only(value, &["parent", "child"]),
+        "through_tables" => link.is_some() || value.is_null() || links.is_some_and(Vec::is_empty),
+        "recursive" => value.is_null() || *value == false,
+        _ => false,
+    });
+    if let Some(sql) = link.and_then(|link| link["where"].as_str()) {
+        meant["through_tables"] = json!(without_layout(sql));
+    }
+    meant
 }
 
 /// A `transform`, or one step of a flow, without its mapping and the options that are defaults.

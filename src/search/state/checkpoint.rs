@@ -36,6 +36,8 @@ pub struct Checkpoint {
     pub last_change: Lsn,
     /// The load covers every commit up to here.
     pub since: Lsn,
+    /// The stream shows every change to a row from here on. Its last scan has seen the rest.
+    pub outlasted: Option<Lsn>,
     /// It has missed changes, and only a rebuild makes it right.
     pub stale: bool,
     pub needs_reconcile: bool,

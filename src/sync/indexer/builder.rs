@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::document::{Budget, OverBudget, Rows, Values};
 use crate::plan::Plan;
@@ -191,9 +191,11 @@ impl Builder {
             MOST_BATCH_BYTES
         };
         let outcome = async {
-            let started = Instant::now();
-            let (rows, budget, position) = reader.documents(&self.plan, keys, limit).await?;
-            (built.position, built.reading) = (position, started.elapsed());
+            let (read, time) = reader
+                .timed(reader.documents(&self.plan, keys, limit))
+                .await;
+            let (rows, budget, position) = read?;
+            (built.position, built.reading) = (position, time);
             let documents = self.documents(&rows, keys, &built.ids, &mut rejected);
             let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
                 Vec::new()

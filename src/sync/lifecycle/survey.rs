@@ -96,7 +96,7 @@ impl Survey {
     ) -> Result<Survey, Error> {
         let slot = deployment.slot_name(&assignment.database);
         // The slot is read first: a running daemon saves its checkpoints before it moves the slot.
-        let facts = Facts::load(control, &slot).await?;
+        let mut facts = Facts::load(control, &slot).await?;
         let mut stored = BTreeMap::new();
         if let Some(cluster) = cluster {
             let indices = assignment.indices();
@@ -110,6 +110,13 @@ impl Survey {
                     .map(|index| index.to_string())
                     .zip(try_join_all(fetches).await?),
             );
+        }
+        let mut checkpoints = stored
+            .values()
+            .flat_map(|stored| stored.checkpoints.values());
+        if checkpoints.any(|checkpoint| checkpoint.position > facts.position) {
+            // A running daemon may have saved it since, so it need not mean that the server was restored.
+            facts.position = Facts::load(control, &slot).await?.position;
         }
         let bindings_in = |stored: &Stored| -> Vec<Binding> {
             let ours = stored

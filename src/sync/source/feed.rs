@@ -68,7 +68,8 @@ pub struct Feed {
     overdue: Arc<()>,
     /// Commits before this are covered by the load.
     pub since: Lsn,
-    /// Commits before this may be missing from the stream, as for a table that was just published.
+    /// Before this, rows may have changed unseen, as in a table that was rewritten or just published.
+    /// It is kept from the last session, unless a scan is due.
     pub(super) outlasted: OnceLock<Lsn>,
     /// Where the load goes on from, if there is one.
     pub load: Option<Load>,
@@ -158,6 +159,9 @@ impl Feed {
         let needs_another = reconcile
             .as_ref()
             .is_some_and(|reconcile| reconcile.is_outdated);
+        let outlasted: Option<Vec<Lsn>> = checkpoints.iter().map(|it| it.outlasted).collect();
+        let outlasted = (outlasted.and_then(|each| each.into_iter().max()))
+            .filter(|_| !is_due && checkpoints[0].load.is_none());
         let mut writers = vec![None; plan.outputs().len()];
         targets
             .iter()
@@ -167,7 +171,7 @@ impl Feed {
             targets,
             gauges: gauges.clone(),
             overdue: Arc::default(),
-            outlasted: OnceLock::new(),
+            outlasted: outlasted.map_or_else(OnceLock::new, OnceLock::from),
             writing: AtomicUsize::new(0),
             caught_up: Notify::new(),
             table_scans: TimeBudget::new(10, Duration::from_millis(200), Duration::from_secs(10)),
@@ -210,14 +214,16 @@ impl Feed {
     /// Runs the `lookup` of a hop for so many values.
     pub(super) async fn step_up<T>(
         &self,
+        reader: &Reader,
         hop: &Hop,
         values: usize,
         lookup: impl Future<Output = T>,
     ) -> T {
-        match hop.is_unindexed && self.is_trickle(values) {
-            true => self.table_scans.spend_on(lookup).await,
-            false => lookup.await,
+        let (found, time) = reader.timed(lookup).await;
+        if hop.is_unindexed && self.is_trickle(values) {
+            self.table_scans.spend(time);
         }
+        found
     }
 
     /// Whether so few values would be cheaper to read together with later ones.

@@ -46,6 +46,7 @@ impl Scanner {
             .collect();
         let outlasted = waits::outlast_writers(&self.control, &tables).await?;
         feed.outlasted.get_or_init(|| outlasted);
+        (feed.active()).for_each(|target| target.checkpoint().outlasted = Some(outlasted));
         Ok(())
     }
 

@@ -50,13 +50,6 @@ impl TimeBudget {
             (*spent_until + time * self.parts).clamp(fully_saved, now + self.longest_rest);
         *spent_until
     }
-
-    pub async fn spend_on<T>(&self, work: impl Future<Output = T>) -> T {
-        let started = Instant::now();
-        let result = work.await;
-        self.spend(started.elapsed());
-        result
-    }
 }
 
 #[cfg(test)]

@@ -9,7 +9,6 @@ use tracing::{debug, info};
 use super::feed::{Feed, Scans};
 use super::reconcile;
 use super::scan::Scanner;
-use crate::postgres::Lsn;
 use crate::sync::error::Error;
 
 /// Changes that cannot be traced gather for as long as the last reconcile took, within these bounds.
@@ -18,10 +17,9 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn keep_up(scanner: Arc<Scanner>, feed: Arc<Feed>) -> Result<(), Error> {
-    if feed.load.is_some() || feed.scans().needs_reconcile() {
+    if feed.outlasted.get().is_none() {
         scanner.outlast_writers(&feed).await?;
     }
-    feed.outlasted.get_or_init(Lsn::default);
     if let Some(load) = &feed.load {
         let load = scanner.load(&feed, load.after.clone());
         scanner.throttle.in_turn(load).await?;

@@ -7,7 +7,7 @@ use crate::support::*;
 
 const LABEL: &str = "aliases database definition deployment fingerprint format generation index is_reordered is_visible origin refresh_interval";
 const RECORD: &str = "bindings database fingerprint hold in_place key_columns lag_seconds last_change load meaning needs_reconcile \
-                      newest_relation origin position publication reconcile repair request revision root saved_at since stale storage \
+                      newest_relation origin outlasted position publication reconcile repair request revision root saved_at since stale storage \
                       takes_over trouble uuid";
 const ORIGIN: &str = "database recovered started system timeline";
 const PARTS: &str = "SELECT id, jsonb_build_object('size', size, 'data', CASE id WHEN 120 THEN '{}' ELSE data END) FROM part WHERE id <> 7";

@@ -138,7 +138,7 @@ fn walk_up<'a>(
                     0 => feed.batch_size(),
                     _ => MOST_KEYS,
                 };
-                match feed.step_up(hop, some.len(), keys.next(size)).await {
+                match feed.step_up(reader, hop, some.len(), keys.next(size)).await {
                     Ok(Some(found)) => walk_up(reader, feed, hop.to, found, batches).await?,
                     Ok(None) => break,
                     Err(ReadError::Data(_)) => {

@@ -108,7 +108,7 @@ impl Tracer {
             }
             let found =
                 (self.reader).look_up(plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1);
-            match feed.step_up(hop, values.len(), found).await {
+            match feed.step_up(&self.reader, hop, values.len(), found).await {
                 Ok(found) if found.len() <= MOST_FOUND => dirty.levels[hop.to].extend(found),
                 Ok(_) => fan_out.add(vec![(level, values)], pin).await,
                 // As when a value was streamed before its column changed type.
