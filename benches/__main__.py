@@ -13,14 +13,34 @@ from pathlib import Path
 from . import report
 from .peers import FlussoTrial, PGSyncTrial
 from .servers import Failure, engine_version, sql
-from .suites import changes, commands, memory, race, scale, sink, steps, workloads
+from .suites import (
+    changes,
+    commands,
+    memory,
+    race,
+    scale,
+    sink,
+    steps,
+    tenants,
+    workloads,
+)
 from .trial import Bench, Contestant
 from .workload import Json
 
 RESULTS = Path(__file__).parent.parent / "target/bench"
 SUITES = {
     suite.__name__.rpartition(".")[2]: suite
-    for suite in (race, sink, workloads, steps, scale, changes, memory, commands)
+    for suite in (
+        race,
+        sink,
+        workloads,
+        steps,
+        scale,
+        changes,
+        memory,
+        tenants,
+        commands,
+    )
 }
 
 

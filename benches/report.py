@@ -6,6 +6,7 @@ from html import escape
 from .workload import Json
 
 HEADINGS = {
+    "tenants": "tenants",
     "tables": "tables",
     "indices": "indices",
     "documents": "documents",
@@ -27,6 +28,9 @@ HEADINGS = {
     "postgres_percent": "PostgreSQL, % of a core",
     "sink_cpu_s": "sink CPU, s",
     "peak_mb": "peak MB",
+    "connections": "connections",
+    "loads_per_tenant": "loads of each tenant",
+    "writes_per_document": "writes of each document",
     "recovery_s": "recovery, s",
     "probes": "probes",
     "p50_ms": "p50 ms",

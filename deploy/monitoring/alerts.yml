@@ -34,6 +34,14 @@ groups:
           summary: A rebuild of {{ $labels.index }} is held
           description: Run `pg2search promote`, or put the schema file back. `pg2search status` says why it is held.
 
+      - alert: Pg2searchTenantsHeldUp
+        expr: max by (job, deployment, database, index) (pg2search_tenants_held_up) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Some tenants of {{ $labels.index }} are not being updated
+          description: "`pg2search status` names them, and the cause."
+
       - alert: Pg2searchLagging
         expr: max by (job, deployment, database) (pg2search_lag_seconds) > 60
         for: 5m

@@ -80,6 +80,11 @@ const BY_INDEX: &[Metric<IndexReadings>] = &[
         |r| f64::from(r.is_held),
     ),
     (
+        "tenants_held_up",
+        "Tenants whose documents stay as they are until something is mended.",
+        |r| r.held_up_tenants as f64,
+    ),
+    (
         "load_progress_ratio",
         "The share of a load that is done; 1 when there is none.",
         |r| {

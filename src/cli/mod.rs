@@ -223,7 +223,13 @@ async fn run_bootstrap(
     } else {
         Work::Rebuild
     };
-    perform(deployment, &file.select(indices)?, work, hold).await?;
+    perform(
+        deployment,
+        &file.select(deployment, indices).await?,
+        work,
+        hold,
+    )
+    .await?;
     if hold {
         let indices = status::status(deployment, file, 0)
             .await?
@@ -305,7 +311,7 @@ async fn run_studio(inputs: &mut Inputs, port: u16) -> IsWell {
 async fn run_verify(inputs: &mut Inputs, indices: &[String], repair: bool, json: bool) -> IsWell {
     let (deployment, file) = &inputs.deployment_and_file().await?;
     let (mut found, mut remaining) = (Vec::new(), Vec::new());
-    for (assignment, indices) in file.sound()?.select(indices)? {
+    for (assignment, indices) in file.sound()?.select(deployment, indices).await? {
         let drifts = verify::verify(deployment, &assignment, &indices).await?;
         let drifted: Vec<String> = drifts
             .iter()

@@ -20,8 +20,18 @@ pub async fn preview(
     options: &PreviewOptions,
 ) -> IsWell {
     let (mut previews, mut problems) = (Vec::new(), file.problems.clone());
-    for (assignment, indices) in file.with_entries()?.select(&options.index)? {
+    let assignments = file.with_entries()?.expanded(deployment, false).await?;
+    for (assignment, indices) in file.select_among(assignments, &options.index)? {
         for (at, entry) in assignment.entries.iter().enumerate() {
+            if let Some(tenancy) = entry.tenancy.as_ref().filter(|_| options.index.is_empty()) {
+                if at > 0 && assignment.entries[at - 1].place == entry.place {
+                    continue;
+                }
+                tracing::info!(
+                    "this is the tenant {:?}; for another, name its index with --index",
+                    tenancy.schema
+                );
+            }
             let wanted: Vec<bool> = assignment
                 .outlines
                 .iter()
@@ -52,6 +62,7 @@ pub async fn preview(
         if options.sql {
             preview
                 .plan()
+                .typical()
                 .statements()
                 .iter()
                 .for_each(|(path, sql)| print(format!("-- {}\n{sql};\n", plain(path))));

@@ -99,8 +99,11 @@ async fn in_database(
                 "another bootstrap, with another definition, has taken this one's place".to_owned(),
             ))
         };
+        // A tenant may have left meanwhile, and its index with it.
+        let now = assignment.clone().expanded(deployment, true).await?;
         let outcomes: Option<Vec<Result<(), String>>> = indices
             .iter()
+            .filter(|index| now.outlines_of(index).next().is_some())
             .map(|index| outcome(index).unwrap_or_else(replaced))
             .collect();
         match outcomes {

@@ -203,6 +203,8 @@ async fn examine(
     purpose: Purpose,
     findings: &mut Findings,
 ) -> Result<(), Error> {
+    let assignment = &assignment.expanded_on(deployment, control, cluster).await?;
+    findings.add(assignment.expansion.problems.iter().cloned(), false);
     let survey = match purpose {
         Purpose::Report => Survey::take(deployment, assignment, control, cluster).await?,
         _ => Survey::take_promptly(deployment, assignment, control, cluster).await?,
@@ -242,8 +244,17 @@ impl Examination<'_> {
 
     fn of_entries(&self) -> Vec<Problem> {
         let mut problems = self.survey.facts.problems(&self.survey.publication.name);
+        let entries = &self.assignment.entries;
+        // A tenant's own index waits for it, as long as the entry fits some other tenant.
+        let fitting = entries
+            .iter()
+            .zip(self.planned())
+            .filter(|(entry, it)| entry.tenancy.is_some() && it.plan.is_some());
+        let mut fitting = Vec::from_iter(fitting.map(|(entry, _)| &entry.place));
+        fitting.dedup();
         for (at, planned) in self.planned().iter().enumerate() {
             let is_excused = planned.is_locked
+                || fitting.contains(&&entries[at].place)
                 || (matches!(self.purpose, Purpose::Follow { .. })
                     && self.survey.is_live(self.assignment, at));
             let found = planned.problems.iter().cloned();
@@ -260,11 +271,9 @@ impl Examination<'_> {
 
     async fn of_programs(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for plan in self
-            .planned()
-            .iter()
-            .filter_map(|planned| planned.plan.as_ref())
-        {
+        let mut plans = Vec::from_iter(self.planned().iter().filter_map(|it| it.plan.as_ref()));
+        plans.dedup_by_key(|plan| plan.entry.place.clone());
+        for plan in plans {
             let place = plan.entry.place.key(if plan.entry.flow.is_empty() {
                 "plugins"
             } else {

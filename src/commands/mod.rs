@@ -15,6 +15,7 @@ mod slots;
 pub mod status;
 pub mod suggest;
 pub mod teardown;
+mod tenants;
 pub mod verify;
 
 pub use schema_file::{SchemaFile, SchemaLocation};

@@ -8,10 +8,15 @@ use serde_json::Value;
 
 use crate::mapping::{self, Dialect, Engine};
 use crate::plan::Plan;
-use crate::postgres::planning;
+use crate::plan::tenants::no_match;
+use crate::postgres::census::{self, Counter};
+use crate::postgres::control::Control;
+use crate::postgres::planning::{self, Planned};
 use crate::postgres::reader::Reader;
 use crate::problem::Problem;
 use crate::schema::Entry;
+use crate::sync::expansion;
+use crate::sync::indexer::roster::{self, Reading};
 use crate::sync::indexer::{Builder, Built, Keys, Remaining};
 use crate::sync::{Deployment, Error};
 
@@ -62,10 +67,7 @@ impl Preview {
         time_limit: Option<Duration>,
     ) -> Result<Preview, Error> {
         let control = deployment.control(&entry.database).await?;
-        let planned = planning::resolve(&control, std::slice::from_ref(entry))
-            .await?
-            .plans
-            .remove(0);
+        let planned = plan(&control, entry).await?;
         let Some(plan) = planned.plan else {
             return Err(Error::Problems(planned.problems));
         };
@@ -104,17 +106,15 @@ impl Preview {
             .iter()
             .map(|is_wanted| if *is_wanted { limit } else { 0 })
             .collect();
-        let plan = self.plan();
         let (mut keys, mut asked) = match rows {
-            Selection::FirstAmong { .. } => (
-                Keys::new(&self.reader, plan, &plan.filtered_scan, Default::default()),
-                None,
-            ),
+            Selection::FirstAmong { .. } => {
+                (Keys::of_filtered_roots(&self.reader, &self.builder), None)
+            }
             Selection::Ids(ids) => (
-                Keys::of_roots(&self.reader, plan, None),
+                Keys::of_roots(&self.reader, &self.builder, None),
                 Some(self.keys_of(ids)),
             ),
-            _ => (Keys::of_roots(&self.reader, plan, None), None),
+            _ => (Keys::of_roots(&self.reader, &self.builder, None), None),
         };
         let mut size = limit;
         while unread > 0 && left.iter().any(|left| *left > 0) {
@@ -144,6 +144,9 @@ impl Preview {
             // Filters may let few rows through.
             size = size.saturating_mul(4);
         }
+        for (tenant, why) in self.builder.roster.iter().flat_map(|it| it.failures()) {
+            tracing::warn!(tenant, "this tenant's documents are left out: {why}");
+        }
         Ok(())
     }
 
@@ -159,9 +162,20 @@ impl Preview {
             std::iter::successors(Some(id.as_str()), |id| Some(id.rsplit_once('|')?.0))
                 .take(deepest + 1)
         });
-        row_ids
-            .filter_map(|id| self.plan().ids.readings(id)?.into_iter().next())
-            .collect()
+        let key_of = |id| {
+            let plan = match self
+                .builder
+                .roster
+                .as_ref()
+                .map(|it| it.reading(roster::tenant_of(id)))
+            {
+                None => self.plan().clone(),
+                Some(Reading::By(plan)) => plan,
+                Some(_) => return None,
+            };
+            Some(plan.qualify(plan.ids.readings(id)?.into_iter().next()?))
+        };
+        row_ids.filter_map(key_of).collect()
     }
 
     fn shown<'a>(&'a self, built: &'a Built) -> impl Iterator<Item = Shown<'a>> {
@@ -202,6 +216,28 @@ impl Preview {
                 all.into_iter().map(|(_, shown)| shown)
             })
     }
+}
+
+/// Of tenants that each have an index, the first stands for all.
+async fn plan(control: &Control, entry: &Entry) -> Result<Planned, Error> {
+    let mut entry = entry.clone();
+    if entry.has_index_for_each_tenant() {
+        let roll = expansion::roll(control, &entry).await?;
+        let first = roll.iter().min_by_key(|(_, lack)| lack.is_some());
+        entry = entry.for_tenant(first.ok_or_else(|| no_match(&entry))?.0)?;
+    } else if entry.tenants.is_some() {
+        let counter = Counter {
+            control,
+            entry: &entry,
+            publication: None,
+            publishes: false,
+        };
+        return Ok(census::planned(
+            &entry,
+            counter.count(&Arc::default()).await?,
+        ));
+    }
+    Ok(planning::resolve(control, &[entry]).await?.plans.remove(0))
 }
 
 impl Shown<'_> {

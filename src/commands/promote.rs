@@ -12,7 +12,7 @@ pub async fn held(
     file: &SchemaFile,
     wanted: &[String],
 ) -> Result<Vec<(Assignment, Vec<String>)>, Error> {
-    let (selected, mut held) = (file.sound()?.select(wanted)?, Vec::new());
+    let (selected, mut held) = (file.sound()?.select(deployment, wanted).await?, Vec::new());
     let cluster = Cluster::connect(&deployment.client).await?;
     for (assignment, mut indices) in selected {
         let control = deployment.control(&assignment.database).await?;

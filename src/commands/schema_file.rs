@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::problem::{Problem, any_error};
 use crate::schema::{self, Entry, Source};
 use crate::search::client;
-use crate::sync::{Assignment, Error};
+use crate::sync::{Assignment, Deployment, Error};
 
 #[derive(Clone, Debug)]
 pub enum SchemaLocation {
@@ -73,9 +73,38 @@ impl SchemaFile {
         Assignment::all(&self.entries)
     }
 
+    /// With an entry for each tenant that has an index of its own.
+    pub async fn expanded(
+        &self,
+        deployment: &Deployment,
+        asks_engine: bool,
+    ) -> Result<Vec<Assignment>, Error> {
+        let mut expanded = Vec::new();
+        for assignment in self.assignments() {
+            expanded.push(assignment.expanded(deployment, asks_engine).await?);
+        }
+        Ok(expanded)
+    }
+
     /// Each database that has any of the `wanted` indices, with those; all if none is named.
-    pub fn select(&self, wanted: &[String]) -> Result<Vec<(Assignment, Vec<String>)>, Error> {
-        let assignments = self.assignments();
+    pub async fn select(
+        &self,
+        deployment: &Deployment,
+        wanted: &[String],
+    ) -> Result<Vec<(Assignment, Vec<String>)>, Error> {
+        self.select_among(self.expanded(deployment, true).await?, wanted)
+    }
+
+    pub fn select_among(
+        &self,
+        assignments: Vec<Assignment>,
+        wanted: &[String],
+    ) -> Result<Vec<(Assignment, Vec<String>)>, Error> {
+        let problems = assignments.iter().flat_map(|it| &it.expansion.problems);
+        let errors = Vec::from_iter(problems.filter(|it| it.is_error()).cloned());
+        if !errors.is_empty() {
+            return Err(Error::Problems(errors));
+        }
         let known: Vec<&str> = assignments.iter().flat_map(Assignment::indices).collect();
         if let Some(unknown) = wanted.iter().find(|index| !known.contains(&index.as_str())) {
             return Err(

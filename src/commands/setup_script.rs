@@ -4,13 +4,13 @@ use postgres_protocol::escape::escape_identifier;
 
 use super::SchemaFile;
 use crate::plan::catalog::{Catalog, Oid, Questions};
-use crate::plan::{Plan, publishing};
+use crate::plan::{Plan, publishing, tenants};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::{planning, setup};
 use crate::problem::{Problem, any_error};
 use crate::schema::{Entry, Node, Output};
-use crate::sync::{Assignment, Deployment, Error};
+use crate::sync::{Assignment, Deployment, Error, expansion};
 
 /// `role` is who pg2search will connect as, if that is not who it connects as now.
 pub async fn setup_script(
@@ -46,10 +46,11 @@ async fn in_database(
     let slot = deployment.slot_name(&assignment.database);
     let facts = Facts::load(&control, &slot).await?;
     let publication = setup::publication(&control, &slot).await?;
-    let resolved = planning::resolve(&control, &assignment.entries).await?;
+    let entries = entries_of(&control, assignment).await?;
+    let resolved = planning::resolve(&control, &entries).await?;
 
     let (mut catalog, mut problems) = (resolved.catalog, Vec::new());
-    let plans = plan_joins(&assignment.entries, &mut catalog, &mut problems);
+    let plans = plan_joins(&entries, &mut catalog, &mut problems);
     let hazards = |plan| publishing::hazards(plan, &catalog, &slot);
     problems.extend(plans.iter().flat_map(hazards));
     // The rest of the file can be judged only by a role that lacks nothing.
@@ -76,7 +77,11 @@ async fn in_database(
         Some(role) => grants(&control, role, &plans, &catalog).await?,
         None => lacking,
     });
-    let changes = publishing::changes(&Vec::from_iter(&plans), &catalog, &publication);
+    let arrange = match entries.iter().any(|entry| entry.tenancy.is_some()) {
+        true => publishing::changes_in_bulk,
+        false => publishing::changes,
+    };
+    let changes = arrange(&Vec::from_iter(&plans), &catalog, &publication);
     lines.push(comment(match changes.is_empty() {
         true => "The publication and the replica identities are in place.",
         false => "If a lock times out, run `pg2search check --sql` again for what remains. pg2search creates the slot.",
@@ -87,6 +92,26 @@ async fn in_database(
     let advice = problems.into_iter().filter_map(|problem| problem.fix);
     lines.extend(advice.map(|sql| comment(format!("Advised, for speed: {sql}"))));
     Ok(lines)
+}
+
+/// With one for each tenant that has its tables.
+async fn entries_of(control: &Control, assignment: &Assignment) -> Result<Vec<Entry>, Error> {
+    let written = assignment
+        .entries
+        .iter()
+        .chain(&assignment.templates)
+        .cloned();
+    let (open, mut entries): (Vec<_>, Vec<_>) = written.partition(|it| it.tenants.is_some());
+    for entry in &open {
+        let roll = expansion::roll(control, entry).await?;
+        if roll.values().all(Option::is_some) {
+            let lack = roll.into_values().flatten().next();
+            return Err(lack.unwrap_or_else(|| tenants::no_match(entry)).into());
+        }
+        let whole = roll.iter().filter(|(_, lack)| lack.is_none());
+        entries.extend(whole.flat_map(|(name, _)| entry.for_tenant(name)));
+    }
+    Ok(entries)
 }
 
 fn comment(text: impl ToString) -> String {

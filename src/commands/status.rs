@@ -7,6 +7,7 @@ use super::SchemaFile;
 use super::contents::{self, OddValues, Rejections};
 use super::slots;
 pub use super::slots::SlotStatus;
+pub use super::tenants::Tenants;
 use crate::postgres::Lsn;
 use crate::postgres::control::Control;
 use crate::problem::{Problem, Severity};
@@ -44,6 +45,9 @@ pub struct IndexStatus {
     pub load: Option<LoadStatus>,
     pub rejected: Rejections,
     pub odd_values: OddValues,
+    /// Where tenants share it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenants: Option<Tenants>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -124,6 +128,13 @@ async fn add_database(
     let Some(cluster) = cluster else {
         return Ok(());
     };
+    let assignment = &assignment
+        .expanded_on(deployment, &control, Some(cluster))
+        .await?;
+    let problems = assignment.expansion.problems.iter();
+    status
+        .problems
+        .extend(problems.filter(|it| it.severity > Severity::Note).cloned());
     let survey = Survey::take_promptly(deployment, assignment, &control, Some(cluster)).await?;
     let each = assignment
         .indices()
@@ -178,7 +189,7 @@ async fn of_index(
         (true, false)
             if checkpoints
                 .iter()
-                .any(|checkpoint| checkpoint.needs_reconcile) =>
+                .any(|checkpoint| checkpoint.is_reconciling()) =>
         {
             State::Reconciling
         }
@@ -200,16 +211,20 @@ async fn of_index(
     let update = decision.update().map(|update| {
         format!("the next start or reload updates it in place, since the edit only {update}")
     });
+    let tenants = Tenants::of(survey, assignment, index, &checkpoints);
+    let held_up = tenants.as_ref().and_then(Tenants::reason);
     Ok(IndexStatus {
         index: index.to_owned(),
         database: assignment.database.clone(),
         state,
         needs_attention: blocked.is_some()
             || mostly_rejected.is_some()
+            || held_up.is_some()
             || held.as_ref().is_some_and(Problem::is_error),
         reason: blocked
             .or(held.map(|held| held.to_string()))
             .or(mostly_rejected)
+            .or(held_up)
             .or(load_reason.map(|reason| reason.to_string()))
             .or(update),
         documents: contents.documents,
@@ -218,6 +233,7 @@ async fn of_index(
         load: load.map(|(done, total)| LoadStatus { done, total }),
         rejected: contents.rejected,
         odd_values: contents.odd_values,
+        tenants,
     })
 }
 

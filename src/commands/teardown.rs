@@ -14,6 +14,9 @@ use crate::search::{Cluster, generation};
 use crate::sync::lifecycle::Stored;
 use crate::sync::{Assignment, Deployment, Error};
 
+/// Bounds the locks of one transaction.
+const TABLES_AT_ONCE: usize = 500;
+
 /// Gives a line for each thing that it did or left.
 pub async fn teardown(
     deployment: &Deployment,
@@ -69,9 +72,11 @@ async fn remove_publication(
     let drop_it = setup::drop_publication(publication);
     // Emptied first and dropped last: a published table needs its identity, and the receipt is
     // in the publication.
-    let emptying = publishing::removals(&[], &Default::default(), publication);
-    if let Some(emptying) = emptying.filter(|_| publication.alterable) {
-        setup::insist(control, &emptying).await?;
+    for some in publication.tables.chunks(TABLES_AT_ONCE) {
+        let emptying = publishing::removal(publication, |oid| some.iter().any(|(it, _)| it == oid));
+        if let Some(emptying) = emptying.filter(|_| publication.alterable) {
+            setup::insist(control, &emptying).await?;
+        }
     }
     let names: Vec<_> = receipt
         .identities
@@ -161,6 +166,7 @@ async fn tidy_engine(
 ) -> Result<(), Error> {
     let queue = &JobQueue::new(&deployment.slot_name(&assignment.database), origin);
     let cluster = Cluster::connect(&deployment.client).await?;
+    let assignment = &assignment.clone().expanded(deployment, true).await?;
     for index in assignment.indices() {
         let stored = Stored::fetch(&cluster, assignment, index).await?;
         let is_from_here = |name: &str| {

@@ -92,6 +92,14 @@ impl Layout {
         self.0.extend(steps.editions().map(str::to_owned));
     }
 
+    /// The same in any order, and whatever the definition.
+    pub fn digest(&self, flow: &Flow) -> String {
+        let editions = (0..flow.outputs().len()).flat_map(|output| flow.editions(output));
+        let mut lines: BTreeSet<&str> = self.0.iter().map(String::as_str).collect();
+        editions.for_each(|edition| _ = lines.insert(edition));
+        hash(&json!(lines).to_string())
+    }
+
     /// One for each of the flow's outputs.
     pub fn fingerprints(&self, flow: &Flow) -> Vec<String> {
         let outputs = flow.outputs().iter().enumerate();

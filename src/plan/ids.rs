@@ -87,6 +87,25 @@ impl Ids {
         }
     }
 
+    /// For keys that begin with their tenant. Only that one's own ids can be read back.
+    pub(super) fn of_any_tenant(template: Option<&IdTemplate>) -> Ids {
+        let mut texts = template.map_or(vec![String::new()], |it| it.texts.clone());
+        texts[0].insert(0, '|');
+        let part = |followed_by| Part {
+            form: Form::Text,
+            pattern: None,
+            followed_by,
+        };
+        Ids {
+            prefix: String::new(),
+            parts: texts.into_iter().map(part).collect(),
+        }
+    }
+
+    pub(super) fn put_under(&mut self, tenant: &str) {
+        self.prefix = format!("{tenant}|{}", self.prefix);
+    }
+
     /// Whether every key is its own id.
     pub fn are_keys(&self) -> bool {
         self.prefix.is_empty() && matches!(&self.parts[..], [only] if only.followed_by.is_empty())
@@ -98,8 +117,13 @@ impl Ids {
         }
         let mut id = String::with_capacity(self.prefix.len() + key.len());
         id.push_str(&self.prefix);
-        for (value, part) in key.split(SEPARATOR).zip(&self.parts) {
+        let mut values = key.split(SEPARATOR);
+        for (part, value) in self.parts.iter().zip(values.by_ref()) {
             id.extend([value, &part.followed_by]);
+        }
+        // Tenants' keys may differ in their number of columns.
+        for (at, value) in values.enumerate() {
+            id.extend([if at > 0 { "|" } else { "" }, value]);
         }
         Cow::Owned(id)
     }

@@ -21,6 +21,7 @@ pub mod renames;
 mod root;
 pub mod secrets;
 pub mod sql;
+pub mod tenants;
 mod tokens;
 mod trace;
 pub mod types;
@@ -28,6 +29,7 @@ mod unused;
 mod view;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::problem::{Place, Problem, any_error};
 use crate::schema::{self, Entry};
@@ -61,17 +63,21 @@ pub struct Plan {
     pub reads_unindexed: bool,
     /// Every relation that documents depend on, with partitions and what views read.
     pub relations: BTreeSet<Oid>,
+    /// In a tenant's plan, those of them that are not in its schema.
+    pub shared_relations: Vec<Oid>,
     /// The relations to lock before a snapshot is taken.
     pub locks: Vec<String>,
     /// In the order to refresh them.
     pub materialized: Vec<Materialized>,
     /// A view's rows can change with time alone.
     pub reads_clock: bool,
-    pub flow: Flow,
+    pub flow: Arc<Flow>,
     /// By output: changes with its definition, and with the types of its fields.
     pub fingerprints: Vec<String>,
     /// By output: changes only when its documents may, but for the order of their fields.
     pub meanings: Vec<String>,
+    /// What shapes its documents besides their definition.
+    pub layout: String,
     pub estimated_rows: u64,
     /// What the entry's names stand for, by which a later rename is recognised.
     pub bindings: Vec<renames::Binding>,
@@ -81,8 +87,11 @@ pub struct Plan {
     pub unknown_partitions: Option<String>,
     /// It builds no document, and serves only to delete those whose root row has gone.
     pub only_deletes: bool,
+    /// Where tenants share its index: each with its own plan, as they were when this one was made.
+    pub tenants: Option<Arc<tenants::Census>>,
 }
 
+#[derive(Default)]
 pub struct Node {
     pub query: Query,
     pub result_types: Vec<Oid>,
@@ -174,7 +183,12 @@ impl Plan {
     }
 
     fn assemble(entry: &Entry, context: &mut Context) -> Option<Plan> {
-        let root = root::resolve(context, entry)?;
+        let mut root = root::resolve(context, entry)?;
+        let tenant = entry.sharing_tenant();
+        if let Some(tenant) = tenant {
+            tenants::add_field(context, entry, &mut root.field);
+            root.ids.put_under(tenant);
+        }
         let table_columns: Vec<String> = root.relation.column_names().map(str::to_owned).collect();
         let flow = Flow::compile(entry, root.field, &table_columns, &mut context.problems);
         let catalog = context.catalog;
@@ -211,6 +225,7 @@ impl Plan {
         Some(Plan {
             fingerprints: context.layout.fingerprints(&flow),
             meanings: (context.layout).meanings(&flow, &context.meaning, &entry.nodes.place),
+            layout: context.layout.digest(&flow),
             entry: entry.clone(),
             root: root.node,
             key: root.key,
@@ -225,6 +240,10 @@ impl Plan {
                 .chain(context.watches.iter().map(|watch| watch.table))
                 .collect(),
             watches: std::mem::take(&mut context.watches),
+            shared_relations: (underlying.iter())
+                .filter(|relation| tenant.is_some_and(|own| relation.schema != own))
+                .map(|relation| relation.oid)
+                .collect(),
             // A materialized view cannot be locked, and a refresh never shows it empty.
             locks: read
                 .iter()
@@ -235,7 +254,7 @@ impl Plan {
             reads_clock: underlying
                 .iter()
                 .any(|relation| view::reads_clock(relation)),
-            flow,
+            flow: flow.into(),
             estimated_rows: catalog.estimated_rows(root.relation),
             bindings: renames::bindings(entry, catalog),
             key_columns: match (&entry.id, root.relation.primary_key()) {
@@ -245,6 +264,7 @@ impl Plan {
             },
             unknown_partitions: unknown_partitions(catalog, &underlying),
             only_deletes: false,
+            tenants: None,
         })
     }
 
@@ -254,7 +274,7 @@ impl Plan {
         Plan {
             fingerprints: vec![String::new(); flow.outputs().len()],
             meanings: vec![String::new(); flow.outputs().len()],
-            flow,
+            flow: flow.into(),
             only_deletes: true,
             ..self
         }

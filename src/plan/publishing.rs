@@ -46,6 +46,23 @@ pub struct FormerIdentity {
     pub index: Option<String>,
 }
 
+impl Receipt {
+    fn note(&mut self, table: &Relation) {
+        self.identities
+            .retain(|former| (&former.schema, &former.table) != (&table.schema, &table.name));
+        self.identities.push(FormerIdentity {
+            schema: table.schema.clone(),
+            table: table.name.clone(),
+            nothing: table.identity == Identity::Nothing,
+            index: table
+                .indexes
+                .iter()
+                .find(|index| index.replica_identity)
+                .map(|index| index.name.clone()),
+        });
+    }
+}
+
 impl Publication {
     /// Absent if somebody else made the publication.
     pub fn receipt(&self) -> Option<Receipt> {
@@ -55,6 +72,15 @@ impl Publication {
                 identities: Vec::new(),
             }),
             Some(_) => serde_json::from_str(self.comment.as_deref()?).ok(),
+        }
+    }
+
+    /// Enough to tell what a plan lacks, and quicker for that where the receipt is long.
+    pub fn unlabelled(&self) -> Publication {
+        Publication {
+            comment: None,
+            tables: Vec::new(),
+            ..self.clone()
         }
     }
 
@@ -82,6 +108,24 @@ pub struct Change {
 
 /// What remains to be done, in order, so that exactly the tables of `plans` are streamed.
 pub fn changes(plans: &[&Plan], catalog: &Catalog, publication: &Publication) -> Vec<Change> {
+    arrange(plans, catalog, publication, false)
+}
+
+/// The same for many tables: the receipt is written once, beforehand, and not with each.
+pub fn changes_in_bulk(
+    plans: &[&Plan],
+    catalog: &Catalog,
+    publication: &Publication,
+) -> Vec<Change> {
+    arrange(plans, catalog, publication, true)
+}
+
+fn arrange(
+    plans: &[&Plan],
+    catalog: &Catalog,
+    publication: &Publication,
+    is_bulk: bool,
+) -> Vec<Change> {
     let mut wanted: BTreeMap<Oid, bool> = BTreeMap::new();
     for watch in plans.iter().flat_map(|plan| &plan.watches) {
         *wanted.entry(watch.table).or_default() |=
@@ -113,11 +157,18 @@ pub fn changes(plans: &[&Plan], catalog: &Catalog, publication: &Publication) ->
         allowed: publication.alterable,
     }));
 
-    for table in wanted
-        .iter()
-        .filter(|(_, full)| **full)
-        .map(|(oid, _)| &catalog.relations[oid])
-    {
+    let altered = wanted.iter().filter(|(_, full)| **full);
+    let altered = Vec::from_iter(altered.map(|(oid, _)| &catalog.relations[oid]));
+    if let Some(mut receipt) = receipt.take_if(|_| is_bulk && !altered.is_empty()) {
+        altered.iter().for_each(|table| receipt.note(table));
+        changes.push(Change {
+            sql: publication.comment_sql(&receipt),
+            tables: Vec::new(),
+            exclusive: None,
+            allowed: publication.alterable,
+        });
+    }
+    for table in altered {
         changes.push(set_full(table, publication, &mut receipt));
     }
 
@@ -148,19 +199,7 @@ fn set_full(table: &Relation, publication: &Publication, receipt: &mut Option<Re
         .as_mut()
         .filter(|_| publication.alterable || !table.owned)
     {
-        receipt
-            .identities
-            .retain(|former| (&former.schema, &former.table) != (&table.schema, &table.name));
-        receipt.identities.push(FormerIdentity {
-            schema: table.schema.clone(),
-            table: table.name.clone(),
-            nothing: table.identity == Identity::Nothing,
-            index: table
-                .indexes
-                .iter()
-                .find(|index| index.replica_identity)
-                .map(|index| index.name.clone()),
-        });
+        receipt.note(table);
         sql = format!("{sql}\n{}", publication.comment_sql(receipt));
     }
     Change {
@@ -188,23 +227,26 @@ pub fn rescue(table: &Relation, version: u32, publication: &Publication) -> Opti
 
 /// Takes the tables that no plan needs out of a publication of ours.
 pub fn removals(plans: &[&Plan], catalog: &Catalog, publication: &Publication) -> Option<Change> {
-    let wanted = plans
-        .iter()
-        .flat_map(|plan| &plan.watches)
-        .map(|watch| (watch.table, false))
-        .collect();
-    let listed = tables_to_list(&wanted, catalog);
-    let is_needed = |oid: &Oid| {
-        listed.contains(oid)
-            || catalog
-                .relations
-                .get(oid)
-                .is_some_and(|table| table.kind == RelationKind::Table && wanted.contains_key(oid))
-    };
-    removal(publication, |oid| !is_needed(oid))
+    let needed = needed(plans, catalog);
+    removal(publication, |oid| !needed.contains(oid))
 }
 
-fn removal(publication: &Publication, is_unwanted: impl Fn(&Oid) -> bool) -> Option<Change> {
+/// The tables that may stay in the publication.
+pub fn needed(plans: &[&Plan], catalog: &Catalog) -> BTreeSet<Oid> {
+    let watches = plans.iter().flat_map(|plan| &plan.watches);
+    let wanted = watches.map(|watch| (watch.table, false)).collect();
+    let mut needed = tables_to_list(&wanted, catalog);
+    let is_table = |oid: &Oid| catalog.relations[oid].kind == RelationKind::Table;
+    needed.extend(wanted.into_keys().filter(is_table));
+    let tenants = plans
+        .iter()
+        .flat_map(|plan| &plan.tenants)
+        .flat_map(|census| census.values());
+    needed.extend(tenants.flat_map(|tenant| &tenant.tables));
+    needed
+}
+
+pub fn removal(publication: &Publication, is_unwanted: impl Fn(&Oid) -> bool) -> Option<Change> {
     let (tables, names): (Vec<Oid>, Vec<String>) = publication
         .tables
         .iter()

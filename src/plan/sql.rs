@@ -16,6 +16,12 @@ pub enum Input {
     ByPosition(usize),
 }
 
+impl Default for Input {
+    fn default() -> Input {
+        Input::ByPosition(0)
+    }
+}
+
 impl Input {
     fn parameters(&self) -> usize {
         match self {
@@ -265,7 +271,7 @@ pub fn closure(
     Lookup::new(Some(first.input), &[walk], &[], &wanted)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Query {
     pub sql: String,
     pub input: Input,
@@ -275,7 +281,7 @@ pub struct Query {
 }
 
 /// Finds the values of some columns, a page at a time. The page's size is appended as a `LIMIT`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Lookup {
     /// Absent when the whole table is scanned.
     pub input: Option<Input>,

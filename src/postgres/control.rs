@@ -19,6 +19,9 @@ const SESSION: &str = "SET jit = off; SET idle_in_transaction_session_timeout = 
         (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_extension \
          WHERE extnamespace <> 'pg_catalog'::regnamespace)), false)";
 
+/// Each tenant has statements of its own, and each that is kept costs the server memory.
+const MOST_PREPARED: usize = 1000;
+
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// A connection that prepares each statement once.
@@ -46,10 +49,11 @@ impl Prepared {
             return Ok(statement);
         }
         let statement = self.connection.prepare(sql).await?;
-        self.statements
-            .lock()
-            .unwrap()
-            .insert(sql.to_owned(), statement.clone());
+        let mut statements = self.statements.lock().unwrap();
+        if statements.len() >= MOST_PREPARED {
+            statements.clear();
+        }
+        statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
 }

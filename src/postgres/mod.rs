@@ -2,6 +2,7 @@
 
 mod array;
 pub mod catalog;
+pub mod census;
 mod connect;
 pub mod control;
 pub mod encoding;
@@ -14,7 +15,9 @@ pub mod planning;
 mod pool;
 pub mod reader;
 pub mod replication;
+pub mod schemas;
 pub mod setup;
+mod twins;
 mod visibility;
 pub mod waits;
 

@@ -11,11 +11,13 @@ use tokio_postgres::types::ToSql;
 
 use super::array::ArrayText;
 use super::control::{Control, promptly};
+use super::twins::Twins;
 use super::waits::{self, Holders, Wait};
 use super::{Error, catalog};
 use crate::plan::catalog::{Catalog, Function, Oid, Questions, Refusal};
 use crate::plan::renames::{self, Binding, Renames};
 use crate::plan::sql::for_no_rows;
+use crate::plan::tenants::Census;
 use crate::plan::{self, Plan};
 use crate::problem::Problem;
 use crate::schema::Entry;
@@ -23,10 +25,6 @@ use crate::schema::Entry;
 const FUNCTIONS: &str = "SELECT json_build_object('built_in', pronamespace = 'pg_catalog'::regnamespace, \
     'volatility', provolatile)::text FROM pg_proc WHERE proname = $1::text::name ORDER BY oid";
 
-/// The relations among $1 that a reader would have to wait for, through their indexes too.
-const LOCKED: &str = "SELECT DISTINCT coalesce(i.indrelid, l.relation) FROM pg_locks l LEFT JOIN pg_index i ON i.indexrelid = l.relation \
-    WHERE l.mode = 'AccessExclusiveLock' AND coalesce(i.indrelid, l.relation) = ANY ($1) \
-    AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 const NAMES: &str = "SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = ANY ($1)";
 
 pub struct Resolved {
@@ -43,6 +41,8 @@ pub struct Planned {
     /// It could not be planned because someone has locked one of its tables.
     pub is_locked: bool,
     pub follows_renames: bool,
+    /// Of an entry whose tenants share an index.
+    pub tenants: Option<Arc<Census>>,
 }
 
 #[derive(Clone, Default)]
@@ -63,6 +63,7 @@ pub async fn resolve(control: &Control, entries: &[Entry]) -> Result<Resolved, E
     resolve_with(control, entries, &Options::default()).await
 }
 
+/// Passes over an entry with `tenants`, which [`super::census`] plans.
 pub async fn resolve_with(
     control: &Control,
     entries: &[Entry],
@@ -70,6 +71,7 @@ pub async fn resolve_with(
 ) -> Result<Resolved, Error> {
     let named = entries
         .iter()
+        .filter(|entry| entry.tenants.is_none())
         .flat_map(|entry| plan::relations_named(&entry.nodes));
     let mut names = BTreeSet::from_iter(named);
     let bound: Vec<Oid> = options
@@ -93,8 +95,7 @@ pub async fn resolve_with(
                     .lock_patience
                     .is_some_and(|patience| began.elapsed() > patience)
                 {
-                    let rows = control.rows(LOCKED, &[&tables]).await?;
-                    locked = rows.iter().map(|row| row.get(0)).collect();
+                    locked = waits::locked(control, &tables).await?;
                 }
                 wait.pause(
                     control,
@@ -130,12 +131,13 @@ async fn plan_all(
     let free = entries
         .iter()
         .zip(&locks)
-        .filter(|(_, lock)| lock.is_none());
+        .filter(|(entry, lock)| lock.is_none() && entry.tenants.is_none());
     let free: Vec<&Entry> = free.map(|(entry, _)| entry).collect();
     let mut outcomes = settle(control, catalog, &free).await?.into_iter();
     let mut plans = Vec::new();
     for (at, (entry, lock)) in entries.iter().zip(locks).enumerate() {
         plans.push(match lock {
+            _ if entry.tenants.is_some() => Planned::default(),
             Some(table) => {
                 let whose = waits::whose(control, Holders::Excluding(&[table])).await?;
                 let message = format!("{} is locked by {whose}", catalog.relations[&table]);
@@ -156,8 +158,8 @@ async fn plan_all(
                 Planned {
                     plan: outcome.plan.map(Arc::new),
                     problems: outcome.problems,
-                    is_locked: false,
                     follows_renames: outcome.follows_renames,
+                    ..Planned::default()
                 }
             }
         });
@@ -236,11 +238,15 @@ async fn settle(
     catalog: &mut Catalog,
     entries: &[&Entry],
 ) -> Result<Vec<Outcome>, Error> {
+    let mut twins = Twins::default();
     loop {
         let mut questions = Questions::default();
         let plan = |entry: &&Entry| {
-            let mut problems = Vec::new();
-            let plan = Plan::resolve(entry, catalog, &mut questions, &mut problems);
+            let (mut problems, mut own) = (Vec::new(), Questions::default());
+            let plan = Plan::resolve(entry, catalog, &mut own, &mut problems);
+            twins.share(entry, catalog, &mut own);
+            questions.statements.append(&mut own.statements);
+            questions.functions.append(&mut own.functions);
             Outcome {
                 plan,
                 problems,
@@ -252,6 +258,7 @@ async fn settle(
             return Ok(outcomes);
         }
         answer(control, catalog, questions).await?;
+        twins.pass_on_answers(catalog);
     }
 }
 

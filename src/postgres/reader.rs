@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::{FutureExt, TryStreamExt};
@@ -16,7 +16,7 @@ use tokio_postgres::types::{FromSql, Type};
 use super::array::ArrayText;
 use super::control::{Control, Prepared, promptly};
 use super::pool::Pool;
-use super::waits::{Holders, Wait};
+use super::waits::{self, Holders, Wait};
 use super::{Error, Lsn, Server, visibility};
 use crate::document::{Budget, OverBudget, Rows, Table, Values, Wanted};
 use crate::plan::catalog::Oid;
@@ -26,6 +26,8 @@ use crate::plan::{KeyCell, Node, Plan, Recursion};
 
 const POSITION: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
 const FIRST_PATIENCE_SECONDS: u64 = 30;
+/// How long one tenant's lock may hold up the others of a batch.
+const TENANT_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub enum ReadError {
@@ -286,6 +288,7 @@ impl Reader {
         read: impl Fn(Arc<Snapshot>) -> BoxFuture<'a, Result<T, ReadError>>,
     ) -> Result<(T, Lsn), ReadError> {
         let (begin, mut wait, mut is_checked) = (self.begin(plan), Wait::default(), false);
+        let mut locked_since = None;
         loop {
             let (session, permit) = self.pool.take().await.map_err(ReadError::Postgres)?;
             if is_checked {
@@ -324,6 +327,14 @@ impl Reader {
                 Err(ReadError::Postgres(error))
                     if self.pool.time_limit.is_none() && is_contention(&error) =>
                 {
+                    if plan.entry.sharing_tenant().is_some()
+                        && locked_since.get_or_insert_with(Instant::now).elapsed() > TENANT_PATIENCE
+                        && waits::locked(&self.control, &plan.shared_relations)
+                            .await?
+                            .is_empty()
+                    {
+                        return Err(ReadError::Outdated(error));
+                    }
                     let tables: Vec<Oid> = plan.relations.iter().copied().collect();
                     wait.pause(
                         &self.control,

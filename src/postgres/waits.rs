@@ -16,6 +16,9 @@ const WRITING_LOCKS: [&str; 4] = [
     "AccessExclusiveLock",
 ];
 const MOST_NAMED: usize = 5;
+const LOCKED: &str = "SELECT DISTINCT coalesce(i.indrelid, l.relation) FROM pg_locks l LEFT JOIN pg_index i ON i.indexrelid = l.relation \
+    WHERE l.mode = 'AccessExclusiveLock' AND coalesce(i.indrelid, l.relation) = ANY ($1) \
+    AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 /// Which transactions to name.
 #[derive(Clone, Copy)]
@@ -163,4 +166,20 @@ pub async fn outlast_writers(control: &Control, tables: &[Oid]) -> Result<Lsn, E
     }
     let end = "SELECT to_json(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END)::text";
     control.object(end, &[]).await
+}
+
+/// Those of `tables` that a reader would have to wait for, through their indexes too.
+pub async fn locked(control: &Control, tables: &[Oid]) -> Result<Vec<Oid>, Error> {
+    let rows = control.rows(LOCKED, &[&tables]).await?;
+    Ok(rows.iter().map(|row| row.get(0)).collect())
+}
+
+/// The transactions that [`outlast_writers`] would wait for, each with a table that it has written to.
+pub async fn writers(control: &Control, tables: &[Oid]) -> Result<Vec<(Oid, String)>, Error> {
+    let sql = "SELECT relation, virtualtransaction FROM pg_locks WHERE relation = ANY ($1) AND granted AND mode = ANY ($2) \
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    let rows = control
+        .rows(sql, &[&tables, &WRITING_LOCKS.as_slice()])
+        .await?;
+    Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
 }

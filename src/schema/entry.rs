@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::id_template::IdTemplate;
 use super::node::{Node, check_text};
 use super::reader::{self, Rules};
+use super::tenants::{Patterns, Tenancy};
 use crate::problem::{Place, Problem};
 
 /// The index that holds pg2search's own state.
@@ -34,6 +35,11 @@ pub struct Entry {
     pub id: Option<String>,
     #[serde(skip)]
     pub id_template: Option<IdTemplate>,
+    /// The schemas that each hold one tenant's tables, such as `shop_*`. They share the index, unless
+    /// its name has `{tenant}`.
+    pub tenants: Option<Patterns>,
+    #[serde(skip)]
+    pub tenancy: Option<Tenancy>,
     /// Names of PGSync Python plugins that each document passes through, in order.
     #[serde(default)]
     pub plugins: Vec<String>,
@@ -117,14 +123,16 @@ impl Entry {
                 }
             }));
         }
-        Some(Entry {
+        let entry = Entry {
             place: place.clone(),
             output,
             nodes: nodes?,
             id_template,
             definition: definition.clone(),
             ..entry
-        })
+        };
+        entry.check_tenants(problems);
+        Some(entry)
     }
 }
 
@@ -174,7 +182,7 @@ impl Output {
 }
 
 /// A `split` counts, because each of its branches must end in an `output`.
-fn has_output(flow: &[Value]) -> bool {
+pub(super) fn has_output(flow: &[Value]) -> bool {
     flow.iter()
         .any(|step| step.get("output").or(step.get("split")).is_some())
 }

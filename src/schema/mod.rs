@@ -10,6 +10,7 @@ mod node;
 mod reader;
 mod render;
 mod source;
+mod tenants;
 mod unexpanded;
 mod variables;
 
@@ -24,6 +25,7 @@ pub use link::Link;
 pub use node::{BaseTable, Cardinality, Column, ForeignKey, Node, Relationship, Variant};
 pub use reader::{read, stray_key};
 pub use source::{Location, MOST_BYTES, MOST_LEVELS, Source};
+pub use tenants::{Patterns, TENANT_FIELD, TENANT_PLACEHOLDER, Tenancy};
 
 use crate::problem::{Place, Problem, abridge};
 

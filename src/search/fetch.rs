@@ -170,11 +170,15 @@ impl<'a> Scroll<'a> {
     /// The ids of one of [`sequence_windows`].
     pub fn ids_within(cluster: &'a Cluster, index: &Index, window: &Range<u64>) -> Scroll<'a> {
         let within = json!({"range": {"_seq_no": {"gte": window.start, "lt": window.end}}});
+        Scroll::ids_of(cluster, index, within)
+    }
+
+    pub fn ids_of(cluster: &'a Cluster, index: &Index, query: Value) -> Scroll<'a> {
         let size = index.window.min(SCROLL_PAGE);
         Scroll::new(
             cluster,
             &index.name,
-            json!({"size": size, "_source": false, "query": within}),
+            json!({"size": size, "_source": false, "query": query}),
         )
     }
 

@@ -150,6 +150,11 @@ pub fn stem(index: &str) -> String {
     format!("{index}{joint}{MARK}")
 }
 
+/// A pattern for the generations of every index that matches `pattern`.
+pub fn stem_of_any(pattern: &str) -> String {
+    format!("{}*{MARK}*", pattern.trim_end_matches('*'))
+}
+
 pub fn new_name(index: &str) -> String {
     name_from(index, &rand::random::<u64>().to_string())
 }
@@ -481,12 +486,18 @@ pub async fn fence<'a>(
     aliases: impl Iterator<Item = &'a String>,
     new: &str,
 ) -> Result<(), Error> {
+    change_aliases(cluster, &fencing(index, aliases, new)).await
+}
+
+/// The actions of a [`fence`].
+pub fn fencing<'a>(
+    index: &str,
+    aliases: impl Iterator<Item = &'a String>,
+    new: &str,
+) -> Vec<Value> {
     let earlier = aliases.filter(|alias| writer_of(alias) == writer_of(new));
-    let actions: Vec<_> = earlier
-        .map(|alias| remove(index, alias))
-        .chain([add_hidden(index, new)])
-        .collect();
-    change_aliases(cluster, &actions).await
+    let removals = earlier.map(|alias| remove(index, alias));
+    removals.chain([add_hidden(index, new)]).collect()
 }
 
 pub async fn delete(cluster: &Cluster, name: &str) -> Result<(), Error> {

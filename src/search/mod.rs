@@ -12,5 +12,6 @@ mod replicas;
 pub mod state;
 pub mod template;
 pub mod trial;
+pub mod widening;
 
 pub use cluster::Cluster;

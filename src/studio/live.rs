@@ -82,7 +82,8 @@ pub async fn search(State(studio): StudioState, Json(asked): Json<Search>) -> An
     // Fails for any index that the file does not name.
     Saved::read(&studio.path)?
         .parsed()
-        .select(std::slice::from_ref(&asked.index))?;
+        .select(&studio.deployment, std::slice::from_ref(&asked.index))
+        .await?;
     let query = match asked.query.trim() {
         "" => json!({"match_all": {}}),
         words => {

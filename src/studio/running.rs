@@ -108,7 +108,7 @@ async fn build(studio: &Studio, file: &SchemaFile) -> Result<Vec<Problem>, Error
     if findings.has_errors() {
         return Err(Error::Problems(findings.problems));
     }
-    let selected = file.select(&[])?;
+    let selected = file.select(deployment, &[]).await?;
     bootstrap::perform(deployment, &selected, Work::Rebuild, false, &studio.stop).await?;
 
     let (cluster, mut warnings) = (

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::expansion::Expansion;
 use crate::plan::{definition_hash, flow_alone, hash};
 use crate::problem::{Place, any_error};
 use crate::schema::Entry;
 use crate::search::generation::Index;
 use crate::transform::Program;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Assignment {
     pub database: String,
     pub entries: Vec<Entry>,
@@ -16,6 +17,9 @@ pub struct Assignment {
     pub outlines: Vec<Outline>,
     /// Other databases that the file feeds into the same indices, by index.
     pub partners: BTreeSet<(String, String)>,
+    /// The entries that ask for an index for each tenant. Once it is expanded, `entries` has one for each.
+    pub templates: Vec<Entry>,
+    pub expansion: Expansion,
     programs: Vec<Program>,
     /// The hash of each output's definition, with its keys in their order.
     spellings: BTreeSet<String>,
@@ -40,9 +44,10 @@ const BEFORE_ID: &str = " by id ";
 
 fn root_of(entry: &Entry) -> String {
     let table = format!("{}.{}", entry.nodes.schema, entry.nodes.table);
-    match &entry.id {
-        Some(id) => [&table, BEFORE_ID, id].concat(),
-        None => table,
+    let tenant = entry.tenants.as_ref().map_or("", |_| "{tenant}|");
+    match (tenant, entry.id.as_deref().unwrap_or_default()) {
+        ("", "") => table,
+        (tenant, id) => [&table, BEFORE_ID, tenant, id].concat(),
     }
 }
 
@@ -68,35 +73,13 @@ impl Assignment {
                 let database = entry.database.clone();
                 all.push(Assignment {
                     database,
-                    entries: Vec::new(),
-                    outlines: Vec::new(),
-                    partners: BTreeSet::new(),
-                    programs: Vec::new(),
-                    spellings: BTreeSet::new(),
+                    ..Assignment::default()
                 });
             }
-            let (assignment, flow) = (&mut all[at], flow_alone(entry));
-            assignment
-                .outlines
-                .extend(
-                    flow.outputs()
-                        .iter()
-                        .enumerate()
-                        .map(|(output, made)| Outline {
-                            entry: assignment.entries.len(),
-                            output,
-                            index: made.output.index.clone(),
-                            definition: definition_hash(&made.definition),
-                            root: root_of(entry),
-                        }),
-                );
-            let spellings = flow
-                .outputs()
-                .iter()
-                .map(|made| made.definition.to_string());
-            (assignment.spellings).extend(spellings.map(|text| hash(&text)));
-            assignment.programs.extend_from_slice(flow.programs());
-            assignment.entries.push(entry.clone());
+            match entry.has_index_for_each_tenant() {
+                true => all[at].templates.push(entry.clone()),
+                false => all[at].add(entry),
+            }
         }
         let fed: Vec<_> = all
             .iter()
@@ -116,6 +99,48 @@ impl Assignment {
                 .collect();
         }
         all
+    }
+
+    pub(super) fn add(&mut self, entry: &Entry) {
+        let flow = flow_alone(entry);
+        for (output, made) in flow.outputs().iter().enumerate() {
+            self.outlines.push(Outline {
+                entry: self.entries.len(),
+                output,
+                index: made.output.index.clone(),
+                definition: definition_hash(&made.definition),
+                root: root_of(entry),
+            });
+            self.spellings.insert(hash(&made.definition.to_string()));
+        }
+        self.programs.extend_from_slice(flow.programs());
+        self.entries.push(entry.clone());
+    }
+
+    /// Without the entries of single tenants.
+    pub(super) fn unexpanded(&self) -> Assignment {
+        let mut plain = Assignment {
+            database: self.database.clone(),
+            partners: self.partners.clone(),
+            templates: self.templates.clone(),
+            ..Assignment::default()
+        };
+        let written = self.entries.iter().filter(|entry| entry.tenancy.is_none());
+        written.for_each(|entry| plain.add(entry));
+        plain
+    }
+
+    /// The names of its indices as the file has them, which stay while tenants come and go.
+    pub fn written_indices(&self) -> BTreeSet<String> {
+        let plain = self
+            .outlines
+            .iter()
+            .filter(|it| self.entries[it.entry].tenancy.is_none());
+        let open = self.templates.iter().flat_map(Entry::index_names);
+        plain
+            .map(|outline| outline.index.clone())
+            .chain(open)
+            .collect()
     }
 
     pub fn indices(&self) -> BTreeSet<&str> {
@@ -148,6 +173,8 @@ impl Assignment {
     pub fn asks_the_same_as(&self, other: &Assignment) -> bool {
         (&self.database, &self.outlines, &self.partners)
             == (&other.database, &other.outlines, &other.partners)
+            && (self.templates.iter().map(|it| &it.definition))
+                .eq(other.templates.iter().map(|it| &it.definition))
     }
 
     /// The entry that a generation was built from, unless the file still has it word for word.

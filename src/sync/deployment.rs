@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use super::error::Error;
 use super::monitor::Monitor;
+use crate::plan::{definition_hash, tenants::Census};
 use crate::postgres::Server;
 use crate::postgres::control::Control;
 use crate::problem::Problem;
+use crate::schema::Entry;
 use crate::search::client::Client;
 use crate::settings::Settings;
 
@@ -20,6 +22,8 @@ pub struct Deployment {
     handed_on: Mutex<HashMap<String, Arc<Control>>>,
     /// The warnings that have been shown.
     told: Mutex<HashSet<String>>,
+    /// By database and entry, so that a survey plans only the tenants that have changed.
+    censuses: Mutex<HashMap<(String, String), Arc<Census>>>,
 }
 
 impl Deployment {
@@ -36,12 +40,32 @@ impl Deployment {
             monitor: Monitor::default(),
             handed_on: Mutex::default(),
             told: Mutex::default(),
+            censuses: Mutex::default(),
         }))
     }
 
     /// Notes that a warning is being shown, and tells whether that is for the first time.
     pub fn is_news(&self, warning: &Problem) -> bool {
         self.told.lock().unwrap().insert(warning.to_string())
+    }
+
+    pub fn last_census(&self, entry: &Entry) -> Arc<Census> {
+        let known = self.censuses.lock().unwrap();
+        known.get(&census_key(entry)).cloned().unwrap_or_default()
+    }
+
+    pub fn update_census(&self, entry: &Entry, census: &Arc<Census>) {
+        self.censuses
+            .lock()
+            .unwrap()
+            .insert(census_key(entry), census.clone());
+    }
+
+    pub fn forget_other_censuses(&self, database: &str, entries: &[Entry]) {
+        let is_kept = |key: &(String, String)| {
+            key.0 != database || entries.iter().any(|it| census_key(it) == *key)
+        };
+        self.censuses.lock().unwrap().retain(|key, _| is_kept(key));
     }
 
     pub fn slot_name(&self, database: &str) -> String {
@@ -63,4 +87,12 @@ impl Deployment {
             .unwrap()
             .insert(database.to_owned(), control);
     }
+}
+
+fn census_key(entry: &Entry) -> (String, String) {
+    let definition = definition_hash(&entry.definition);
+    (
+        entry.database.clone(),
+        format!("{} {definition}", entry.place),
+    )
 }

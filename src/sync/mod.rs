@@ -14,6 +14,7 @@
 mod assignment;
 mod deployment;
 mod error;
+pub mod expansion;
 pub mod indexer;
 pub mod lifecycle;
 pub mod monitor;

@@ -50,6 +50,7 @@ pub struct IndexReadings {
     pub rejected: u64,
     /// What keeps it from being brought up to date.
     pub trouble: Option<String>,
+    pub held_up_tenants: u64,
     /// A rebuild waits for `promote`.
     pub is_held: bool,
     pub is_searchable: bool,

@@ -98,7 +98,7 @@ macro_rules! examples {
 
 examples! {
     bookshop r#where calculated_columns order_and_limit aggregate array_join
-    link_table required tree json_as_text ids
+    link_table required tree json_as_text ids tenants
     shape value_map parse_json parse_xml parse_csv
     filter explode exec split union routing views plugins
 }

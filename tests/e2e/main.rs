@@ -30,5 +30,6 @@ mod safety;
 mod searchable;
 mod support;
 mod templates;
+mod tenants;
 mod upgrade;
 mod verify;

@@ -4,7 +4,7 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::contents::{odd_values, rejections};
 use crate::cli::terminal::{plain, print};
-use crate::commands::status::{IndexStatus, Status};
+use crate::commands::status::{IndexStatus, Status, Tenants};
 
 pub fn status(status: &Status) {
     let none = || "-".to_owned();
@@ -65,8 +65,23 @@ pub fn status(status: &Status) {
             .reason
             .iter()
             .for_each(|reason| print(format!("{}: {}", index.index, plain(reason))));
+        index
+            .tenants
+            .iter()
+            .for_each(|it| tenants(&index.index, it));
         rejections(&index.index, &index.rejected);
         odd_values(&index.index, &index.odd_values);
+    }
+}
+
+fn tenants(index: &str, tenants: &Tenants) {
+    const MOST_NAMED: usize = 20;
+    let (count, waiting) = (tenants.count, tenants.waiting.len());
+    print(format!(
+        "{index}: tenants: {count}, of which {waiting} lack their tables"
+    ));
+    for (name, why) in tenants.held_up.iter().take(MOST_NAMED) {
+        print(format!("  {name:?} is held up: {}", plain(why)));
     }
 }
 

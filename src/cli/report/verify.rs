@@ -37,7 +37,9 @@ fn drift_lines(title: &str, drift: &Drift) {
     let verdict = match drift {
         _ if drift.has_differences() => "differs from the database",
         Drift { outdated: true, .. } => "is out of date",
-        _ if drift.uncompared.count > 0 => "could not be compared in full",
+        _ if drift.uncompared.count > 0 || !drift.unread_tenants.is_empty() => {
+            "could not be compared in full"
+        }
         Drift {
             presence_only: true,
             ..

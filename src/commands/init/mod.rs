@@ -9,6 +9,7 @@ mod layout;
 mod like;
 mod names;
 mod nested;
+mod tenants;
 mod tree;
 
 use std::io::Write;
@@ -22,7 +23,7 @@ use crate::plan::{Plan, publishing};
 use crate::postgres::control::Control;
 use crate::postgres::{catalog, planning};
 use crate::problem::{Place, Problem, Segment};
-use crate::schema::Entry;
+use crate::schema::{Entry, Patterns};
 use crate::sync::{Deployment, Error};
 
 pub struct Wanted<'a> {
@@ -62,7 +63,7 @@ pub async fn init(
             Problem::error("no database is named").fix("give --database, or end PG_URL with it")
         })?;
     let control = deployment.control(database).await?;
-    let table = find(&control, database, wanted.table).await?;
+    let (table, patterns) = find(&control, database, wanted.table).await?;
     let index = (wanted.index).map_or_else(|| names::index(&table.name), str::to_owned);
 
     let mut remarks = Vec::new();
@@ -78,6 +79,10 @@ pub async fn init(
         nested::map_lists(&plan.outputs()[0].kind, &mut draft, &mut remarks);
     }
 
+    if let Some(patterns) = patterns {
+        tenants::generalise(&mut draft, &table.schema, &patterns);
+        remarks.push(format!("many schemas have this table, so \"tenants\" is {patterns} and they share the index; put {{tenant}} in \"index\" for an index each, or write SCHEMA.TABLE for one schema alone"));
+    }
     let mut children = Vec::new();
     list_children(&draft["nodes"], "", &mut children);
     // In these two, the file's reader takes `$` for the start of a variable.
@@ -91,7 +96,12 @@ pub async fn init(
     })
 }
 
-async fn find(control: &Control, database: &str, written: &str) -> Result<Table, Error> {
+/// With the tenants, if many schemas have the table. It is then the first one's.
+async fn find(
+    control: &Control,
+    database: &str,
+    written: &str,
+) -> Result<(Table, Option<Patterns>), Error> {
     let mut names = catalog::names(control).await?;
     // That list leaves out partitions and the tables of extensions, which can still be asked for.
     let (schema, name) = written.split_once('.').unwrap_or(("public", written));
@@ -108,16 +118,30 @@ async fn find(control: &Control, database: &str, written: &str) -> Result<Table,
     let is_exact = |known: &&(String, String)| {
         full(known) == written || (known.0 == "public" && known.1 == written)
     };
+    let has_it = |(schema, name): &&(String, String)| name == written && schema != "public";
+    let homes = Vec::from_iter(
+        names
+            .iter()
+            .filter(has_it)
+            .map(|(schema, _)| schema.as_str()),
+    );
+    if homes.len() >= tenants::FEWEST {
+        let others = names.iter().map(|(schema, _)| schema.as_str());
+        let others = Vec::from_iter(others.filter(|schema| !homes.contains(schema)));
+        let table = Table {
+            schema: homes[0].to_owned(),
+            name: written.to_owned(),
+        };
+        return Ok((table, Some(tenants::patterns(&homes, &others))));
+    }
     let found: Vec<_> = match names.iter().find(is_exact) {
         Some(exact) => vec![exact],
         None => names.iter().filter(|known| known.1 == written).collect(),
     };
     let problem = match found[..] {
         [(schema, name)] => {
-            return Ok(Table {
-                schema: schema.clone(),
-                name: name.clone(),
-            });
+            let (schema, name) = (schema.clone(), name.clone());
+            return Ok((Table { schema, name }, None));
         }
         [] => {
             let qualified: Vec<String> = names.iter().map(full).collect();

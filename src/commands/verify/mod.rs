@@ -40,6 +40,9 @@ pub struct Drift {
     pub presence_only: bool,
     /// It was built from another definition.
     pub outdated: bool,
+    /// The tenants that cannot be read, and so were not compared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_tenants: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -56,7 +59,10 @@ impl Drift {
 
     /// Whether it is wrong, or may be.
     pub fn is_drifted(&self) -> bool {
-        self.has_differences() || self.uncompared.count > 0 || self.outdated
+        self.has_differences()
+            || self.uncompared.count > 0
+            || self.outdated
+            || !self.unread_tenants.is_empty()
     }
 }
 

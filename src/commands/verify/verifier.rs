@@ -102,6 +102,12 @@ impl Drift {
 impl Verifier<'_> {
     pub async fn run(&self, drift: &mut Drift) -> Result<(), Error> {
         let outcome = self.compare(drift).await;
+        for (tenant, why) in self.builder.roster.iter().flat_map(|it| it.failures()) {
+            drift
+                .notes
+                .push(format!("the tenant {tenant:?} was not compared: {why}"));
+            drift.unread_tenants.push(tenant);
+        }
         match self.trial.get() {
             Some(Some(trial)) => trial.close(self.cluster).await?,
             Some(None) => drift.notes.push(
@@ -247,7 +253,7 @@ impl Verifier<'_> {
     }
 
     fn batches(&self) -> impl Stream<Item = Result<Vec<String>, Error>> {
-        Keys::of_roots(self.reader, &self.builder.plan, None).batches(|| self.builder.batch_size())
+        Keys::of_roots(self.reader, &self.builder, None).batches(|| self.builder.batch_size())
     }
 
     async fn build(&self, remaining: &mut Remaining) -> Result<Option<Built>, Error> {
@@ -296,7 +302,7 @@ impl Verifier<'_> {
         let (strays, _) = strays::among(
             self.reader,
             self.cluster,
-            &self.builder.plan,
+            &self.builder,
             &self.generation,
             copies,
             self.is_alone,
@@ -382,7 +388,7 @@ impl Verifier<'_> {
                 break;
             };
             let position = checkpoint.position.min(facts.position);
-            if position.0 + lag >= facts.position.0 && !checkpoint.needs_reconcile {
+            if position.0 + lag >= facts.position.0 && !checkpoint.is_reconciling() {
                 break;
             }
             if reached.replace(position) != Some(position) {

@@ -76,7 +76,7 @@ impl Meaning {
     /// `root` is the place of the entry's `nodes`.
     pub fn of(&self, output: &FlowOutput, root: &Place) -> Value {
         let mut keys = output.definition.as_object().cloned().unwrap_or_default();
-        keys.retain(|key, _| !["setting", MAPPING, "mappings"].contains(&key.as_str()));
+        keys.retain(|key, _| !["setting", MAPPING, "mappings", "tenants"].contains(&key.as_str()));
         if let Some(Value::Array(steps)) = keys.get_mut("flow") {
             *steps = steps.iter().map(meant_steps).collect();
             steps.retain(|step| !is_empty(step));

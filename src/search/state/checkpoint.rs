@@ -60,6 +60,8 @@ pub struct Checkpoint {
     pub bindings: Vec<Binding>,
     /// The columns that its ids are made of.
     pub key_columns: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tenants: TenantRecords,
     /// What keeps the daemon from bringing it up to date.
     pub trouble: Option<String>,
     pub lag_seconds: f64,
@@ -68,6 +70,31 @@ pub struct Checkpoint {
     /// The heartbeat that has moved it on since. Reading applies that, and leaves this absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub beating: Option<Beating>,
+}
+
+/// By name, where tenants share a generation.
+pub type TenantRecords = BTreeMap<String, TenantRecord>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TenantRecord {
+    /// The oid of its schema.
+    pub schema: u32,
+    /// That of the plan which its documents follow. Empty while it is owed a scan.
+    pub revision: String,
+    /// The generation may have documents of it.
+    pub is_written: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<String>,
+}
+
+impl Checkpoint {
+    /// Whether a scan is due or under way, of all its rows or of some tenant's.
+    pub fn is_reconciling(&self) -> bool {
+        let is_due =
+            |it: &TenantRecord| it.is_written && it.revision.is_empty() && it.trouble.is_none();
+        self.needs_reconcile || self.tenants.values().any(is_due)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,6 +128,8 @@ pub enum Hold {
         next: u64,
         rejected: u64,
     },
+    /// So many tenants of the live index could not be loaded.
+    LacksTenants(u64),
 }
 
 /// The time, as checkpoints hold it.

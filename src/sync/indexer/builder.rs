@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use super::roster::Roster;
 use crate::document::{Budget, OverBudget, Rows, Values};
+use crate::json::{Value, set_field};
 use crate::plan::Plan;
 use crate::plan::ids::{Ids, MOST_READINGS};
 use crate::plan::key;
@@ -13,13 +15,14 @@ use crate::plan::sql::Input;
 use crate::postgres::Lsn;
 use crate::postgres::reader::Reader;
 use crate::program::Processes;
+use crate::schema::TENANT_FIELD;
 use crate::search::bulk::LONGEST_ID;
 use crate::sync::error::Error;
 use crate::sync::retry::{self, Verdict};
 use crate::transform::{Document, Produced, Rejection};
 
 /// What a batch aims to take, in rows and JSON together, and where it is split instead.
-const BATCH_BYTES: usize = 3 << 20;
+pub(super) const BATCH_BYTES: usize = 3 << 20;
 const MOST_BATCH_BYTES: usize = 10 << 20;
 /// The same for a batch of one, which cannot be split.
 const MOST_ROW_BYTES: usize = 192 << 20;
@@ -32,6 +35,8 @@ const UNREADABLE: &str = "PostgreSQL cannot read it";
 
 pub struct Builder {
     pub plan: Arc<Plan>,
+    /// Where tenants share the index.
+    pub roster: Option<Roster>,
     programs: Processes,
     bytes_a_key: AtomicUsize,
 }
@@ -87,7 +92,7 @@ pub fn is_usable_id(id: &str) -> bool {
 
 /// Keys that are yet to be built. A batch that is too large, or that some row makes fail, is halved
 /// until that row is alone.
-pub struct Remaining(Vec<Vec<String>>);
+pub struct Remaining(pub(super) Vec<Vec<String>>);
 
 impl Remaining {
     pub fn new(keys: Vec<String>) -> Remaining {
@@ -107,6 +112,7 @@ impl Builder {
     pub fn new(plan: Arc<Plan>) -> Builder {
         Builder {
             programs: Processes::new(plan.flow.programs()),
+            roster: plan.tenants.as_deref().map(Roster::of_census),
             plan,
             // Nothing is known of the first documents, and they may be huge.
             bytes_a_key: AtomicUsize::new(BATCH_BYTES),
@@ -135,12 +141,28 @@ impl Builder {
         remaining: &mut Remaining,
         wanted: &[bool],
     ) -> Result<Option<Built>, Error> {
+        match &self.roster {
+            Some(roster) => {
+                self.next_of_tenants(roster, reader, remaining, wanted)
+                    .await
+            }
+            None => self.next_by(&self.plan, reader, remaining, wanted).await,
+        }
+    }
+
+    pub(super) async fn next_by(
+        &self,
+        plan: &Plan,
+        reader: &Reader,
+        remaining: &mut Remaining,
+        wanted: &[bool],
+    ) -> Result<Option<Built>, Error> {
         while let Some(mut keys) = remaining.0.pop() {
             if keys.is_empty() {
                 continue;
             }
-            let mut built = Built::empty(&self.plan.ids, &keys, wanted.len());
-            let unreadable = match self.fill(reader, &mut built, wanted).await {
+            let mut built = Built::empty(&plan.ids, &keys, wanted.len());
+            let unreadable = match self.fill(plan, reader, &mut built, wanted).await {
                 Ok(()) => return Ok(Some(built)),
                 Err(error) if retry::classify(&error) == Verdict::Reject => rejection_for(&error),
                 Err(error) => {
@@ -149,7 +171,7 @@ impl Builder {
                 }
             };
             if keys.len() == 1 {
-                built.position = reader.position(&self.plan).await?;
+                built.position = reader.position(plan).await?;
                 built.outputs = wanted
                     .iter()
                     .map(|_| BuiltOutput {
@@ -165,18 +187,24 @@ impl Builder {
         Ok(None)
     }
 
-    async fn fill(&self, reader: &Reader, built: &mut Built, wanted: &[bool]) -> Result<(), Error> {
-        let (with_rivals, mut rejected) = self.keys_with_rivals(built);
+    async fn fill(
+        &self,
+        plan: &Plan,
+        reader: &Reader,
+        built: &mut Built,
+        wanted: &[bool],
+    ) -> Result<(), Error> {
+        let (with_rivals, mut rejected) = Self::keys_with_rivals(plan, built);
         let keys = with_rivals.as_ref().unwrap_or(&built.ids);
-        if self.plan.only_deletes {
-            let (existing, position) = reader.existing(&self.plan, keys).await?;
+        if plan.only_deletes {
+            let (existing, position) = reader.existing(plan, keys).await?;
             let existing: Values = existing
                 .iter()
-                .map(|key| self.plan.ids.of(key).into_owned())
+                .map(|key| plan.ids.of(key).into_owned())
                 .collect();
             built
                 .keys
-                .retain(|key| !existing.contains(&*self.plan.ids.of(key)));
+                .retain(|key| !existing.contains(&*plan.ids.of(key)));
             built.ids.retain(|id| !existing.contains(id));
             built
                 .outputs
@@ -192,16 +220,25 @@ impl Builder {
         };
         let outcome = async {
             let started = Instant::now();
-            let (rows, budget, position) = reader.documents(&self.plan, keys, limit).await?;
+            let (rows, budget, position) =
+                reader
+                    .documents(plan, keys, limit)
+                    .await
+                    .map_err(|error| match error.into() {
+                        // The function may be this tenant's alone.
+                        Error::Program(broken) if plan.entry.sharing_tenant().is_some() => {
+                            Error::Outdated(broken.to_string())
+                        }
+                        error => error,
+                    })?;
             (built.position, built.reading) = (position, started.elapsed());
-            let documents = self.documents(&rows, keys, &built.ids, &mut rejected);
-            let ids: Vec<String> = if self.plan.flow.programs().is_empty() {
+            let documents = Self::documents(plan, &rows, keys, &built.ids, &mut rejected);
+            let ids: Vec<String> = if plan.flow.programs().is_empty() {
                 Vec::new()
             } else {
                 built.ids.iter().cloned().collect()
             };
-            let produced = self
-                .plan
+            let produced = plan
                 .flow
                 .run(&ids, documents, wanted, &self.programs)
                 .await
@@ -224,10 +261,9 @@ impl Builder {
 
     /// The batch's keys, and every other key that would have the same `_id` as one of them. Where
     /// a key is its own id, there is nothing to give.
-    fn keys_with_rivals(&self, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
-        let (forms, mut keys, mut rejected) =
-            (self.plan.key_forms(), Values::default(), Vec::new());
-        if self.plan.ids.are_keys() {
+    fn keys_with_rivals(plan: &Plan, built: &Built) -> (Option<Values>, Vec<(usize, Rejection)>) {
+        let (forms, mut keys, mut rejected) = (plan.key_forms(), Values::default(), Vec::new());
+        if plan.ids.are_keys() {
             return (None, rejected);
         }
         for (row, key) in built.keys.iter().enumerate() {
@@ -240,7 +276,7 @@ impl Builder {
                 continue;
             }
             keys.insert(key.clone());
-            match self.plan.ids.rivals(key) {
+            match plan.ids.rivals(key) {
                 Some(rivals) => keys.extend(rivals),
                 None => rejected.push((row, Rejection::plain(format!("over {MOST_READINGS} keys could have this _id, because its values hold the text that parts them")))),
             }
@@ -250,13 +286,13 @@ impl Builder {
 
     /// Leaves in `rejected` only rows that exist.
     fn documents<'a>(
-        &'a self,
+        plan: &'a Plan,
         rows: &'a Rows,
         keys: &Values,
         ids: &Values,
         rejected: &mut Vec<(usize, Rejection)>,
     ) -> Vec<Document<'a>> {
-        let (node, mut key, mut scratch) = (&self.plan.root, String::new(), String::new());
+        let (node, mut key, mut scratch) = (&plan.root, String::new(), String::new());
         let mut found: Vec<Option<Result<usize, ()>>> = vec![None; ids.len()];
         for at in rows.kept(node) {
             // `1.0` also finds the row `1.00`, which has an id, and a change, of its own.
@@ -267,10 +303,9 @@ impl Builder {
                     .slot(at, &node.query.input, keys, scratch)
                     .is_some_and(|slot| keys[slot] == *key),
             };
-            if rows.table.key(at, &self.plan.key, &mut key).is_some()
-                && is_as_asked(&key, &mut scratch)
+            if rows.table.key(at, &plan.key, &mut key).is_some() && is_as_asked(&key, &mut scratch)
             {
-                let row = ids.get_index_of(&*self.plan.ids.of(&key));
+                let row = ids.get_index_of(&*plan.ids.of(&key));
                 if let Some(place) = row.map(|row| &mut found[row]) {
                     *place = Some(if place.is_none() { Ok(at) } else { Err(()) });
                 }
@@ -284,7 +319,7 @@ impl Builder {
             .filter_map(|(row, found)| Some((row, found?)))
         {
             let shared_id = |()| {
-                Rejection::plain(match self.plan.entry.id {
+                Rejection::plain(match plan.entry.id {
                     Some(_) => {
                         "several rows have this _id; add a column to \"id\", or leave all but one out with \"where\""
                     }
@@ -294,7 +329,14 @@ impl Builder {
                 })
             };
             match found.map_err(shared_id).and_then(|at| rows.value(node, at)) {
-                Ok(value) => documents.push(Document::new(row, value)),
+                Ok(mut value) => {
+                    if let (Some(tenant), Value::Object(fields)) =
+                        (plan.entry.sharing_tenant(), &mut value)
+                    {
+                        set_field(fields, TENANT_FIELD, Value::Text(tenant.into()));
+                    }
+                    documents.push(Document::new(row, value))
+                }
                 Err(rejection) => rejected.push((row, rejection)),
             }
         }
@@ -303,7 +345,38 @@ impl Builder {
 }
 
 impl Built {
-    fn empty(naming: &Ids, keys: &[String], outputs: usize) -> Built {
+    /// Adds the rows of `other`, which has none of these ids. The earlier position holds for both.
+    pub(super) fn append(&mut self, other: Built) {
+        let first = self.keys.len();
+        self.ids.extend(other.ids);
+        self.keys.extend(other.keys);
+        self.position = self.position.min(other.position);
+        self.reading += other.reading;
+        for (own, other) in self.outputs.iter_mut().zip(other.outputs) {
+            let start = own.json.len();
+            own.json.extend(other.json);
+            own.documents
+                .extend(other.documents.into_iter().map(|it| BuiltDocument {
+                    row: first + it.row,
+                    json: start + it.json.start..start + it.json.end,
+                    ..it
+                }));
+            own.rejected.extend(
+                other
+                    .rejected
+                    .into_iter()
+                    .map(|(row, why)| (first + row, why)),
+            );
+            own.failed
+                .extend(other.failed.into_iter().map(|row| first + row));
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.outputs.iter().map(|output| output.json.len()).sum()
+    }
+
+    pub(super) fn empty(naming: &Ids, keys: &[String], outputs: usize) -> Built {
         let mut ids = Values::with_capacity_and_hasher(keys.len(), Default::default());
         let keys = keys
             .iter()

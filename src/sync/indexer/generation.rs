@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use tokio::sync::OnceCell;
 
 use super::item_lists::ItemLists;
+use crate::schema::TENANT_FIELD;
 use crate::search::client::Error;
 use crate::search::generation::Index;
 use crate::search::layout::Layout;
@@ -78,6 +79,20 @@ impl Generation {
             .pipeline
             .as_deref()
             .or(self.index.pipeline.as_deref())
+    }
+
+    /// Whether nothing can have touched the field that names each document's tenant, or its mapping.
+    pub fn is_searchable_by_tenant(&self) -> bool {
+        let definition = &self.output.definition;
+        let mut steps = definition["flow"].as_array().into_iter().flatten();
+        let mapped = format!("{} {}", definition["mapping"], definition["mappings"]);
+        self.is_ours()
+            && self.pipeline().is_none()
+            && definition["plugins"].is_null()
+            && steps.all(|step| step.get("filter").is_some())
+            && ![TENANT_FIELD, "enabled"]
+                .iter()
+                .any(|word| mapped.contains(word))
     }
 
     /// Whether the engine gives a document back as it was sent.

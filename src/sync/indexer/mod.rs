@@ -13,6 +13,7 @@
 
 pub mod abandoned;
 mod builder;
+mod building_tenants;
 mod bulk_limits;
 mod compare;
 mod deliver;
@@ -26,6 +27,7 @@ mod keys;
 mod odd_values;
 mod outage;
 mod rejected;
+pub mod roster;
 pub mod strays;
 mod unchanged;
 mod writer;
@@ -74,18 +76,22 @@ pub struct Outcome {
 
 impl Indexer {
     pub fn new(
-        plan: Arc<Plan>,
+        builder: Builder,
         writers: Vec<Option<Arc<Writer>>>,
         reader: Arc<Reader>,
         retrier: Arc<Retrier>,
     ) -> Indexer {
         Indexer {
-            builder: Builder::new(plan),
+            builder,
             writers,
             locks: KeyLocks::default(),
             reader,
             retrier,
         }
+    }
+
+    pub fn builder(&self) -> &Builder {
+        &self.builder
     }
 
     pub fn plan(&self) -> &Plan {
@@ -199,7 +205,7 @@ impl Indexer {
             let (strays, position) = strays::among(
                 &self.reader,
                 &writer.cluster,
-                self.plan(),
+                &self.builder,
                 generation,
                 copies,
                 sweeps_all,

@@ -61,7 +61,7 @@ impl Witnesses<'_> {
                 .iter()
                 .any(|(_, writer)| writer.rejected.is_rejected(&id))
         };
-        let candidates = match Keys::of_roots(self.reader, &self.builder.plan, None)
+        let candidates = match Keys::of_roots(self.reader, self.builder, None)
             .next(CANDIDATES)
             .await
         {

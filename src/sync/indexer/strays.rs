@@ -1,8 +1,10 @@
 //! Finds the documents of an index that no row accounts for.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use super::builder::Builder;
 use super::generation::Generation;
+use super::roster::{self, Reading, Roster};
 use crate::document::Values;
 use crate::plan::Plan;
 use crate::postgres::Lsn;
@@ -22,7 +24,7 @@ pub fn row_id<'a>(generation: &Generation, id: &'a str) -> &'a str {
 pub async fn among<'a>(
     reader: &Reader,
     cluster: &Cluster,
-    plan: &Plan,
+    builder: &Builder,
     generation: &Generation,
     copies: &'a [Copy],
     sweeps_all: bool,
@@ -31,12 +33,10 @@ pub async fn among<'a>(
         .iter()
         .map(|copy| row_id(generation, &copy.id).to_owned())
         .collect();
-    // An id with too many readings is never indexed, so it has no row either.
-    let keys = ids
-        .iter()
-        .flat_map(|id| plan.ids.readings(id).unwrap_or_default())
-        .collect();
-    let (existing, position) = existing_ids(reader, plan, keys).await?;
+    let (existing, position) = match &builder.roster {
+        Some(roster) => existing_in_tenants(reader, &builder.plan, roster, &ids).await?,
+        None => existing_ids(reader, &builder.plan, ids.iter()).await?,
+    };
     let listed = match generation.keeps_lists() {
         true => generation.lists.documents_of(cluster, &ids).await?,
         false => HashSet::new(),
@@ -57,12 +57,44 @@ pub async fn among<'a>(
     ))
 }
 
+/// The rows of a tenant that cannot be read count as existing.
+async fn existing_in_tenants(
+    reader: &Reader,
+    plan: &Plan,
+    roster: &Roster,
+    ids: &Values,
+) -> Result<(HashSet<String>, Lsn), Error> {
+    let (mut existing, position) = (HashSet::new(), reader.position(plan).await?);
+    let mut by_tenant = BTreeMap::<_, Vec<&String>>::new();
+    for id in ids {
+        by_tenant.entry(roster::tenant_of(id)).or_default().push(id);
+    }
+    for (tenant, ids) in by_tenant {
+        match roster.reading(tenant) {
+            Reading::Gone => {}
+            Reading::HeldUp => existing.extend(ids.into_iter().cloned()),
+            Reading::By(plan) => match existing_ids(reader, &plan, ids.iter().copied()).await {
+                Err(Error::Outdated(why)) => {
+                    roster.stall(&plan, why);
+                    existing.extend(ids.into_iter().cloned());
+                }
+                found => existing.extend(found?.0),
+            },
+        }
+    }
+    Ok((existing, position))
+}
+
 /// An id that was written by hand may be no value of the key's type, which fails its statement.
 async fn existing_ids(
     reader: &Reader,
     plan: &Plan,
-    keys: Values,
+    ids: impl Iterator<Item = &String>,
 ) -> Result<(HashSet<String>, Lsn), Error> {
+    // An id with too many readings is never indexed, so it has no row either.
+    let keys: Values = ids
+        .flat_map(|id| plan.ids.readings(id).unwrap_or_default())
+        .collect();
     let (mut ids, mut position, mut remaining) = (HashSet::new(), None, vec![keys]);
     while let Some(mut keys) = remaining.pop() {
         match reader.existing(plan, &keys).await {

@@ -78,7 +78,10 @@ impl Cutover {
         let hold = match order.policy {
             Policy::Swap => None,
             Policy::Hold(hold) => Some(hold),
-            Policy::SwapUnlessShrunk => self.retrier.persist(|| self.count(order)).await?.hold(),
+            Policy::SwapUnlessShrunk => match self.lacking_tenants(&checkpointer.feeds) {
+                0 => self.retrier.persist(|| self.count(order)).await?.hold(),
+                count => Some(Hold::LacksTenants(count)),
+            },
         };
         match hold {
             Some(hold) => self.hold(hold).await?,
@@ -125,6 +128,29 @@ impl Cutover {
             )
         };
         self.retrier.persist(remove).await
+    }
+
+    /// How many tenants would lose their documents in the swap only because they are held up.
+    fn lacking_tenants(&self, feeds: &[Arc<Feed>]) -> u64 {
+        let records = |plays: fn(Action) -> bool| {
+            let targets = self.targets(plays);
+            let is_among = |fed: &Arc<Target>| targets.iter().any(|it| Arc::ptr_eq(it, fed));
+            let feeds = feeds.iter().filter(|feed| feed.active().any(is_among));
+            Vec::from_iter(feeds.filter_map(|feed| Some(feed.roster()?.records())))
+        };
+        let (old, new) = (
+            records(|action| action == Action::Retire),
+            records(Action::is_incoming),
+        );
+        let is_live = |name: &String| {
+            old.iter()
+                .any(|old| old.get(name).is_some_and(|it| it.is_written))
+        };
+        let unloaded = new
+            .iter()
+            .flatten()
+            .filter(|(_, it)| !it.is_written || it.trouble.is_some());
+        unloaded.filter(|(name, _)| is_live(name)).count() as u64
     }
 
     async fn count(&self, order: &CutoverOrder) -> Result<Counts, Error> {

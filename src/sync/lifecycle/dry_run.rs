@@ -110,7 +110,7 @@ async fn rows_with_documents(
         .map(|output| output == at)
         .collect();
     let mut batches =
-        Box::pin(Keys::of_roots(&reader, plan, None).batches(|| builder.batch_size()));
+        Box::pin(Keys::of_roots(&reader, &builder, None).batches(|| builder.batch_size()));
     let mut rows = 0;
     while rows < enough
         && let Some(keys) = batches.try_next().await?

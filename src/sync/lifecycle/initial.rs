@@ -6,10 +6,11 @@ use super::continuity::Continuity;
 use super::decision::{Action, Decision, Placement, Reason};
 use super::survey::Survey;
 use crate::plan::catalog::Oid;
+use crate::plan::tenants::Standing;
 use crate::plan::{Plan, Storage, hash};
 use crate::postgres::facts::slot_name;
 use crate::search::generation::Index;
-use crate::search::state::{Checkpoint, Job, Load, Work};
+use crate::search::state::{Checkpoint, Job, Load, TenantRecord, TenantRecords, Work};
 use crate::sync::assignment::Assignment;
 
 /// Absent if the generation cannot be followed.
@@ -160,9 +161,28 @@ impl Start<'_> {
         }
     }
 
+    /// A load of the whole index covers every tenant that is ready at its start.
+    fn covered_tenants(&self) -> TenantRecords {
+        let mut records = self.stored.map(|it| it.tenants.clone()).unwrap_or_default();
+        records.values_mut().for_each(|it| it.revision.clear());
+        for (name, tenant) in self.plan.tenants.iter().flat_map(|census| census.iter()) {
+            if tenant.standing == Standing::Ready {
+                let record = TenantRecord {
+                    schema: tenant.schema,
+                    revision: tenant.revision.clone(),
+                    is_written: true,
+                    trouble: None,
+                };
+                records.insert(name.clone(), record);
+            }
+        }
+        records
+    }
+
     fn blank(&self) -> Checkpoint {
         self.current(self.of_plan(Checkpoint {
             publication: self.survey.publication.oid,
+            tenants: self.covered_tenants(),
             position: self.survey.facts.resumes_at().unwrap_or_default(),
             ..Checkpoint::default()
         }))

@@ -1,6 +1,7 @@
 //! Readies the generations of a decision for writing: deletes the obsolete ones, creates the new
 //! ones, and fences the rest.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -26,6 +27,8 @@ pub struct Opener<'a> {
     pub survey: &'a Survey,
     pub cluster: &'a Cluster,
     pub limits: Arc<BulkLimits>,
+    /// By generation, the write aliases that [`Opener::fence_together`] has made.
+    pub fenced: HashMap<String, String>,
 }
 
 impl Opener<'_> {
@@ -56,6 +59,27 @@ impl Opener<'_> {
         Ok(true)
     }
 
+    /// One request in place of one for each generation, which the engine would take in turn.
+    pub async fn fence_together(&mut self, decisions: &[&Decision]) -> Result<(), Error> {
+        let mut actions = Vec::new();
+        for placement in decisions.iter().flat_map(|decision| &decision.placements) {
+            if let Some(index) = placement
+                .index
+                .as_ref()
+                .filter(|_| placement.action == Action::Keep)
+            {
+                let alias = generation::new_write_alias(&placement.name);
+                actions.extend(generation::fencing(
+                    &index.name,
+                    index.aliases.keys(),
+                    &alias,
+                ));
+                self.fenced.insert(placement.name.clone(), alias);
+            }
+        }
+        generation::change_aliases(self.cluster, &actions).await
+    }
+
     /// If the engine will not create a generation, the index is blocked and only what is live is followed.
     pub async fn open(
         &self,
@@ -84,7 +108,8 @@ impl Opener<'_> {
             };
             let (made, alias) = (
                 &plan.outputs()[output],
-                generation::new_write_alias(&placement.name),
+                (self.fenced.get(&placement.name).cloned())
+                    .unwrap_or_else(|| generation::new_write_alias(&placement.name)),
             );
             let index = match &placement.index {
                 Some(index) => self
@@ -119,7 +144,9 @@ impl Opener<'_> {
 
     /// Also undoes what is left of a hold that is over, or of a cutover that was cut short.
     async fn reopen(&self, decision: &Decision, index: &Index, alias: &str) -> Result<(), Error> {
-        generation::fence(self.cluster, &index.name, index.aliases.keys(), alias).await?;
+        if !self.fenced.values().any(|made| made == alias) {
+            generation::fence(self.cluster, &index.name, index.aliases.keys(), alias).await?;
+        }
         let Some(label) = &index.label else {
             return Ok(());
         };

@@ -17,6 +17,7 @@ use crate::plan::catalog::{Catalog, Oid};
 use crate::plan::publishing::{self, Publication};
 use crate::plan::renames::Binding;
 use crate::plan::{Plan, Since};
+use crate::postgres::census::{self, Counter};
 use crate::postgres::control::Control;
 use crate::postgres::facts::Facts;
 use crate::postgres::planning::{self, Options, Planned};
@@ -126,6 +127,16 @@ impl Survey {
             lock_patience,
         };
         for (index, stored) in &stored {
+            // A table that has moved may be another tenant's now.
+            let is_a_tenants = (assignment.outlines_of(index))
+                .any(|it| assignment.entries[it.entry].tenancy.is_some());
+            let bindings_in = |stored| {
+                if is_a_tenants {
+                    Vec::new()
+                } else {
+                    bindings_in(stored)
+                }
+            };
             for outline in assignment.outlines_of(index) {
                 options.bindings[outline.entry].extend(bindings_in(stored));
             }
@@ -161,6 +172,12 @@ impl Survey {
             amendments: HashMap::new(),
             stored,
         };
+        deployment.forget_other_censuses(&assignment.database, &survey.entries);
+        for entry in 0..survey.entries.len() {
+            survey
+                .count_tenants(deployment, assignment, control, entry, false)
+                .await?;
+        }
         survey.refuse_twins(assignment);
         for entry in 0..survey.plans.len() {
             survey.vet(control, assignment, entry).await?;
@@ -169,6 +186,63 @@ impl Survey {
             survey.amendments = survey.find_amendments(assignment, cluster).await?;
         }
         Ok(survey)
+    }
+
+    /// Publishes the tenants of new entries, so that the first load has them. Beside a live index
+    /// that is left to the session, where one tenant's lock holds up no other.
+    pub async fn publish_tenants(
+        &mut self,
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+    ) -> Result<(), Error> {
+        for entry in 0..assignment.entries.len() {
+            let is_live = |outline: &Outline| {
+                self.stored[&outline.index]
+                    .searched(&outline.index)
+                    .next()
+                    .is_some()
+            };
+            let is_followed = self.facts.slot.is_some()
+                && assignment
+                    .outlines
+                    .iter()
+                    .any(|it| it.entry == entry && is_live(it));
+            if self.plans[entry].plan.is_some() && !is_followed {
+                self.count_tenants(deployment, assignment, control, entry, true)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn count_tenants(
+        &mut self,
+        deployment: &Deployment,
+        assignment: &Assignment,
+        control: &Control,
+        at: usize,
+        publishes: bool,
+    ) -> Result<(), Error> {
+        let entry = &self.entries[at];
+        if entry.tenants.is_none() {
+            return Ok(());
+        }
+        let counter = Counter {
+            control,
+            entry,
+            publication: Some(&self.publication.name),
+            publishes,
+        };
+        let census = counter.count(&deployment.last_census(entry)).await?;
+        deployment.update_census(entry, &census);
+        let mut planned = census::planned(entry, census.clone());
+        // A live index is followed even when its last tenant has left, or none fits.
+        if planned.plan.is_none() && self.is_live(assignment, at) {
+            planned.plan = Some(Arc::new(Plan::of_tenants(entry, census)));
+        }
+        self.plans[at] = planned;
+        Ok(())
     }
 
     async fn find_amendments(
@@ -230,7 +304,7 @@ impl Survey {
             }
         }
         let planned = &self.plans[entry];
-        if is_live && planned.plan.is_none() && !planned.is_locked {
+        if is_live && planned.plan.is_none() && !planned.is_locked && planned.tenants.is_none() {
             let bindings = &self.options.bindings[entry];
             let mut deleting =
                 planning::deleting(control, &self.catalog, &self.entries[entry], bindings).await?;
@@ -291,10 +365,18 @@ impl Survey {
         !self.only_compared.contains(&entry) && outlines.all(is_served)
     }
 
+    pub fn followed_entries(&self) -> impl Iterator<Item = usize> {
+        (0..self.plans.len()).filter(|entry| !self.only_compared.contains(entry))
+    }
+
     pub fn usable_plans(&self) -> Vec<&Plan> {
-        let followed = (0..self.plans.len()).filter(|entry| !self.only_compared.contains(entry));
+        let followed = self.followed_entries();
         let all = (followed.map(|entry| &self.plans[entry])).chain(self.deleting.values());
         all.filter_map(|planned| planned.plan.as_deref()).collect()
+    }
+
+    pub fn has_sharing_tenants(&self) -> bool {
+        self.plans.iter().any(|planned| planned.tenants.is_some())
     }
 
     pub fn has_locked(&self) -> bool {

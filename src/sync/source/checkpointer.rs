@@ -23,6 +23,7 @@ use crate::search::Cluster;
 use crate::search::client::Error as SearchError;
 use crate::search::state::{self, Beating, Checkpoint, Heartbeat};
 use crate::sync::error::Error;
+use crate::sync::indexer::roster::Roster;
 use crate::sync::indexer::version;
 use crate::sync::monitor::Gauges;
 use crate::sync::retry::Retrier;
@@ -111,7 +112,7 @@ impl Checkpointer {
         self.saved
             .lock()
             .await
-            .take_if(|saved| saved.checkpoints.len() > 1);
+            .take_if(|saved| are_bulky(saved.checkpoints.iter()));
         self.save().await
     }
 
@@ -124,8 +125,8 @@ impl Checkpointer {
         // A save that we gave up on may still arrive, and must not undo a later one.
         let version = version(heartbeat.position);
         // While the slot stays, the last session's heartbeat may still be needed.
-        let beating =
-            Some(self.beating.clone()).filter(|_| checkpoints.len() > 1 && self.feedback.is_some());
+        let beating = Some(self.beating.clone())
+            .filter(|_| are_bulky(checkpoints.iter().map(|(_, it)| it)) && self.feedback.is_some());
         if let Some(of) = beating.clone().filter(|_| has_only_moved) {
             let generations = checkpoints
                 .iter()
@@ -165,8 +166,14 @@ impl Checkpointer {
             (checkpoint.needs_reconcile, checkpoint.reconcile) =
                 (scans.needs_reconcile(), scans.reconcile());
             checkpoint.trouble = trouble.or(complaint.clone());
+            checkpoint.tenants = feed.roster().map(Roster::records).unwrap_or_default();
             (target.generation().name.as_str(), checkpoint.clone())
         });
         advanced.collect()
     }
+}
+
+/// Whether a heartbeat is cheaper to save than they are.
+fn are_bulky<'a>(mut checkpoints: impl ExactSizeIterator<Item = &'a Checkpoint>) -> bool {
+    checkpoints.len() > 1 || checkpoints.any(|it| !it.tenants.is_empty())
 }

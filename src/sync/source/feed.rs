@@ -7,13 +7,15 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
 use super::time_budget::TimeBudget;
+use crate::document::Values;
 use crate::plan::{Hop, Plan};
 use crate::postgres::Lsn;
-use crate::postgres::reader::Reader;
+use crate::postgres::reader::{ReadError, Reader};
 use crate::search::fetch::Copy;
-use crate::search::state::{Checkpoint, Load, Reconcile};
+use crate::search::state::{Checkpoint, Load, Reconcile, TenantRecords};
 use crate::sync::error::Error;
-use crate::sync::indexer::{Generation, Indexer, Mode, Outcome, Writer};
+use crate::sync::indexer::roster::{self, Reading, Roster};
+use crate::sync::indexer::{Builder, Generation, Indexer, Mode, Outcome, Writer};
 use crate::sync::monitor::Gauges;
 use crate::sync::retry::Retrier;
 
@@ -52,6 +54,10 @@ impl Target {
 
     pub fn index_name(&self) -> &str {
         self.writer.index_name()
+    }
+
+    pub fn is_searched(&self) -> bool {
+        self.is_searched.load(Ordering::Relaxed)
     }
 
     /// What the next save will store.
@@ -162,8 +168,12 @@ impl Feed {
         targets
             .iter()
             .for_each(|target| writers[target.output] = Some(target.writer.clone()));
+        let mut builder = Builder::new(plan);
+        if let Some(roster) = &mut builder.roster {
+            *roster = Roster::of_records(common_records(&checkpoints));
+        }
         Feed {
-            indexer: Indexer::new(plan, writers, reader.clone(), retrier.clone()),
+            indexer: Indexer::new(builder, writers, reader.clone(), retrier.clone()),
             targets,
             gauges: gauges.clone(),
             overdue: Arc::default(),
@@ -188,6 +198,43 @@ impl Feed {
 
     pub fn plan(&self) -> &Plan {
         self.indexer.plan()
+    }
+
+    pub fn builder(&self) -> &Builder {
+        self.indexer.builder()
+    }
+
+    pub fn roster(&self) -> Option<&Roster> {
+        self.builder().roster.as_ref()
+    }
+
+    /// Join values, by the plan that steps up from them. A tenant that is not read is owed a scan anyway.
+    pub(super) fn by_plan(&self, values: Values) -> Vec<(Arc<Plan>, Values)> {
+        let Some(roster) = self.roster() else {
+            return vec![(self.builder().plan.clone(), values)];
+        };
+        let read = |(tenant, values)| match roster.reading(tenant) {
+            Reading::By(plan) => Some((plan, values)),
+            _ => None,
+        };
+        roster::by_tenant(values.iter())
+            .into_iter()
+            .filter_map(read)
+            .collect()
+    }
+
+    /// Has a scan make up for a step up by `plan` that has failed, where one can.
+    pub(super) fn make_up_for(&self, plan: &Plan, error: ReadError) -> Result<(), Error> {
+        match (error, self.roster().zip(plan.entry.sharing_tenant())) {
+            // As when a value was streamed before its column changed type.
+            (ReadError::Data(_), None) => self.ask_reconcile(),
+            (ReadError::Data(_), Some((roster, tenant))) => roster.owe(tenant),
+            (ReadError::Outdated(error), Some((roster, _))) => {
+                roster.stall(plan, error.to_string())
+            }
+            (error, _) => return Err(error.into()),
+        }
+        Ok(())
     }
 
     pub fn batch_size(&self) -> usize {
@@ -330,6 +377,7 @@ impl Feed {
     /// Waits for the load, and for the reconcile that was due by its end.
     pub async fn completed(&self) {
         self.until(|scans| scans.is_complete).await;
+        self.tenants_settled().await;
     }
 
     /// Also waits for every reconcile that has been asked for so far.
@@ -337,9 +385,34 @@ impl Feed {
         let asked = self.scans.borrow().asked;
         self.until(|scans| scans.is_complete && scans.done >= asked)
             .await;
+        self.tenants_settled().await;
+    }
+
+    async fn tenants_settled(&self) {
+        if let Some(roster) = self.roster() {
+            roster.settled(|| self.is_retired()).await;
+        }
     }
 }
 
 pub fn active_targets(feeds: &[Arc<Feed>]) -> Vec<&Arc<Target>> {
     feeds.iter().flat_map(|feed| feed.active()).collect()
+}
+
+/// A tenant is owed a scan unless all the checkpoints agree about it.
+fn common_records(checkpoints: &[Checkpoint]) -> TenantRecords {
+    let mut records = TenantRecords::new();
+    for (name, record) in checkpoints.iter().flat_map(|it| &it.tenants) {
+        let common = records
+            .entry(name.clone())
+            .or_insert_with(|| record.clone());
+        common.is_written |= record.is_written;
+        if checkpoints
+            .iter()
+            .any(|it| it.tenants.get(name) != Some(record))
+        {
+            common.revision.clear();
+        }
+    }
+    records
 }

@@ -20,6 +20,7 @@ use crate::postgres::reader::{ReadError, Reader};
 use crate::postgres::waits;
 use crate::search::Cluster;
 use crate::sync::error::Error;
+use crate::sync::indexer::roster::Roster;
 use crate::sync::indexer::{Keys, Mode};
 use crate::sync::retry::{Backoff, Retrier};
 
@@ -38,10 +39,10 @@ pub struct Scanner {
 impl Scanner {
     /// Waits for the transactions whose writes the slot may never show.
     pub(super) async fn outlast_writers(&self, feed: &Feed) -> Result<(), Error> {
-        let tables: Vec<Oid> = feed
-            .plan()
-            .watches
-            .iter()
+        let tenants = feed.roster().map(Roster::plans).unwrap_or_default();
+        let plans = tenants.iter().map(|plan| &**plan).chain([feed.plan()]);
+        let tables: Vec<Oid> = plans
+            .flat_map(|plan| &plan.watches)
             .map(|watch| watch.table)
             .collect();
         let outlasted = waits::outlast_writers(&self.control, &tables).await?;
@@ -72,7 +73,8 @@ impl Scanner {
                 }
             });
         let started = Instant::now();
-        let last = self.push_all_but_last(feed, &mut batches, after).await?;
+        let keys = Keys::of_roots(&self.reader, feed.builder(), after);
+        let last = self.push_all_but_last(feed, &mut batches, keys).await?;
         // A refresh writes out the engine's buffers on one thread, unless threads that are indexing
         // help. So the last batch is spread over them, and a refresh goes with it.
         let refreshes_early = started.elapsed() >= WORTH_EARLY_REFRESH;
@@ -103,19 +105,20 @@ impl Scanner {
             Batches::new(feed, &self.throttle, Mode::Repair).with_cursor(|feed, last_key, _| {
                 feed.note_reconciled(|reconcile| reconcile.after = Some(last_key))
             });
-        let last = self.push_all_but_last(feed, &mut batches, after).await?;
+        let keys = Keys::of_roots(&self.reader, feed.builder(), after);
+        let last = self.push_all_but_last(feed, &mut batches, keys).await?;
         batches.push(last).await?;
         batches.finish().await
     }
 
     /// Reads each batch of keys while the one before it waits for its place. Gives the last.
-    async fn push_all_but_last(
+    pub(super) async fn push_all_but_last(
         &self,
         feed: &Feed,
         batches: &mut Batches,
-        after: Option<String>,
+        mut keys: Keys<'_>,
     ) -> Result<Vec<String>, Error> {
-        let (mut keys, mut batch) = (Keys::of_roots(&self.reader, feed.plan(), after), Vec::new());
+        let mut batch = Vec::new();
         while !keys.is_finished() && !feed.is_retired() {
             ((), batch) = tokio::try_join!(batches.push(batch), self.next_batch(feed, &mut keys))?;
         }

@@ -34,9 +34,9 @@ const TAKE_PATIENCE: Duration = Duration::from_secs(15);
 /// The locks of a lease: the slot's, and then each index's.
 pub fn lease(slot: &str, cluster: &Cluster, assignment: &Assignment) -> Vec<Lock> {
     let indices = assignment
-        .indices()
+        .written_indices()
         .into_iter()
-        .map(|index| Lock::index(&cluster.id, index));
+        .map(|index| Lock::index(&cluster.id, &index));
     [Lock::slot(slot)].into_iter().chain(indices).collect()
 }
 
@@ -44,7 +44,7 @@ pub fn lease(slot: &str, cluster: &Cluster, assignment: &Assignment) -> Vec<Lock
 pub fn conflict(slot: &str, assignment: &Assignment, holders: &[Option<i32>]) -> Option<Problem> {
     let (slot_holder, mut index_holders) = (
         holders[0],
-        assignment.indices().into_iter().zip(&holders[1..]),
+        assignment.written_indices().into_iter().zip(&holders[1..]),
     );
     if let Some((index, _)) =
         index_holders.find(|(_, holder)| holder.is_some() && **holder != slot_holder)
@@ -226,7 +226,7 @@ async fn is_reached_by_leader(
         let checkpoints = stored.followed(&config.assignment, index, &facts.origin);
         let is_scanning = |checkpoint: &&Checkpoint| {
             checkpoint.trouble.is_none()
-                && (checkpoint.load.is_some() || checkpoint.needs_reconcile)
+                && (checkpoint.load.is_some() || checkpoint.is_reconciling())
         };
         is_busy |= checkpoints.is_empty() || checkpoints.iter().any(is_scanning);
         config.gauges().lock().index(index).load = state::load_progress(checkpoints.into_iter());

@@ -50,12 +50,13 @@ impl Indices {
         let free = names
             .iter()
             .filter(|index| !survey.is_locked(assignment, index));
-        let opener = Opener {
+        let mut opener = Opener {
             deployment: &settings.name,
             assignment,
             survey,
             cluster,
             limits: Arc::new(BulkLimits::new(settings.bulk_size)),
+            fenced: Default::default(),
         };
         let deciding: Vec<_> = free
             .map(|index| decide(config, &opener, index, &jobs))
@@ -72,6 +73,10 @@ impl Indices {
 
         block_forbidden_swaps(cluster, &mut decided).await?;
 
+        if !assignment.templates.is_empty() {
+            let decisions = Vec::from_iter(decided.iter().map(|(decision, _)| decision));
+            opener.fence_together(&decisions).await?;
+        }
         // Creating an index takes the engine a while.
         let will_load = decided
             .iter()

@@ -13,14 +13,18 @@ mod rescue;
 mod restarts;
 mod session;
 mod setup;
+mod tenants;
 mod watch;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
+use tracing::info;
 
 use super::error::Error;
 use super::monitor::Role;
+use crate::postgres::control::Control;
 use crate::search::{Cluster, state};
 pub use config::{Config, Goal, Reloader};
 use election::Candidate;
@@ -90,15 +94,39 @@ impl Supervisor {
         }
     }
 
+    async fn expand(&mut self, control: &Control, cluster: &Cluster) -> Result<(), Error> {
+        let Config {
+            assignment,
+            deployment,
+            ..
+        } = &mut self.config;
+        if !assignment.templates.is_empty() {
+            *assignment = Arc::new(
+                assignment
+                    .expanded_on(deployment, control, Some(cluster))
+                    .await?,
+            );
+        }
+        Ok(())
+    }
+
     /// Gives `None` if the leader has meanwhile reached our goal.
     async fn start(&mut self) -> Result<Option<Session>, Error> {
         let config = &self.config;
         let cluster = async { Ok(Cluster::connect(&config.deployment.client).await?) };
         let (control, cluster) =
             tokio::try_join!(config.deployment.control(config.database()), cluster)?;
-        let Some(mut replication) = self.candidate.lead(config, &control, &cluster).await? else {
+        self.expand(&control, &cluster).await?;
+        let Some(mut replication) = self
+            .candidate
+            .lead(&self.config, &control, &cluster)
+            .await?
+        else {
             return Ok(None);
         };
+        // A standby may have waited for long.
+        self.expand(&control, &cluster).await?;
+        let config = &self.config;
         config.gauges().lock().role = Role::Preparing;
         state::ensure(&cluster).await?;
         let ready = setup::prepare(
@@ -109,6 +137,11 @@ impl Supervisor {
             &mut self.history,
         )
         .await?;
+        // Only now is it known that this is no copy of the server that the indices are fed from.
+        for generation in &config.assignment.expansion.departed {
+            info!(generation, "deleting the index of a tenant that has left");
+            state::drop_generation(&cluster, generation).await?;
+        }
         let session = Session::start(config, control, &cluster, replication, ready).await?;
         self.candidate.has_started = true;
         Ok(Some(session))

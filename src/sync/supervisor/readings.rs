@@ -24,7 +24,8 @@ pub fn announce<'a>(
     decisions: impl Iterator<Item = &'a Decision>,
 ) {
     let planned = &survey.plans[..config.assignment.entries.len()];
-    for problem in planned.iter().flat_map(|planned| &planned.problems) {
+    let problems = planned.iter().flat_map(|planned| &planned.problems);
+    for problem in problems.chain(&config.assignment.expansion.problems) {
         if problem.severity == Severity::Warning && config.deployment.is_news(problem) {
             warn!("{problem}");
         }

@@ -13,6 +13,7 @@ use super::indices::Indices;
 use super::readings;
 use super::restarts::Reached;
 use super::setup::Ready;
+use super::tenants::TenantWatch;
 use super::watch::{DatabaseWatch, EngineWatch};
 use crate::postgres::control::Control;
 use crate::postgres::reader::Reader;
@@ -103,6 +104,7 @@ impl Session {
         {
             checkpointer.save().await?;
         }
+        let tenants = TenantWatch::start(config, survey, &scanner, &checkpointer).await?;
         let tracer = Arc::new(Tracer {
             fan_outs: stream::fan_outs(&feeds, &progress),
             control: control.clone(),
@@ -131,6 +133,9 @@ impl Session {
             completions: JoinSet::new(),
             began_at,
         };
+        if let Some(tenants) = tenants {
+            session.tasks.spawn(tenants.run());
+        }
         session.spawn_watches(config, &indices, ready);
         session.spawn_completions(config, indices);
         session.spawn_sources(config);
@@ -147,6 +152,7 @@ impl Session {
         let control = self.scanner.control.clone();
         self.tasks.spawn(
             DatabaseWatch {
+                assignment: config.assignment.clone(),
                 control,
                 ready,
                 progress,
@@ -205,6 +211,10 @@ impl Session {
                     .clone()
                     .work_off(self.tracer.reader.clone(), self.tracer.throttle.clone()),
             );
+            if feed.roster().is_some() {
+                self.tasks
+                    .spawn(source::keep_tenants_up(self.scanner.clone(), feed.clone()));
+            }
             if config.is_daemon() {
                 self.tasks.spawn(source::keep_retrying_rejected(
                     self.scanner.clone(),

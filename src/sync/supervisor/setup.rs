@@ -98,6 +98,9 @@ pub async fn prepare(
                     .collect(),
             ));
         }
+        survey
+            .publish_tenants(&config.deployment, assignment, control)
+            .await?;
         if survey.facts.slot.is_none() {
             setup::create_slot(replication, control, &slot, survey.facts.version).await?;
             survey.facts = Facts::load(control, &slot).await?;

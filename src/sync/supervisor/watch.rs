@@ -14,7 +14,9 @@ use crate::problem::any_error;
 use crate::schema::STATE_INDEX;
 use crate::search::state::{self, JobQueue};
 use crate::search::{Cluster, generation};
+use crate::sync::assignment::Assignment;
 use crate::sync::error::Error;
+use crate::sync::expansion;
 use crate::sync::monitor::Gauges;
 use crate::sync::retry::{self, Retrier, Verdict};
 use crate::sync::source::{Feed, Progress, active_targets};
@@ -22,6 +24,7 @@ use crate::sync::source::{Feed, Progress, active_targets};
 pub const INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct DatabaseWatch {
+    pub assignment: Arc<Assignment>,
     pub control: Arc<Control>,
     pub ready: Ready,
     pub progress: Arc<Progress>,
@@ -55,6 +58,16 @@ impl DatabaseWatch {
             if any_error(&problems) {
                 return Err(Error::Problems(problems));
             }
+            let Assignment {
+                templates,
+                expansion,
+                ..
+            } = &*self.assignment;
+            for (template, roll) in templates.iter().zip(&expansion.rolls) {
+                if !expansion::is_same(&expansion::roll(control, template).await?, roll) {
+                    return Err(Error::Outdated("a tenant has come or gone".to_owned()));
+                }
+            }
             let signature = Some(catalog::signature(control, &survey.catalog).await?);
             if signature != known || has_unresolved {
                 known = if self.check_catalog().await? {
@@ -63,7 +76,12 @@ impl DatabaseWatch {
                     None
                 };
             }
-            setup::attempt(control, &self.ready.waiting).await?;
+            let is_made = setup::attempt(control, &self.ready.waiting)
+                .await?
+                .is_none();
+            if is_made && !self.ready.waiting.is_empty() && survey.has_sharing_tenants() {
+                return Err(Error::Outdated("the set-up is complete".to_owned()));
+            }
         }
     }
 
@@ -81,9 +99,13 @@ impl DatabaseWatch {
             true => now.catalog.agrees_with(&survey.catalog),
             false => now.catalog.relations == survey.catalog.relations,
         };
-        if !agrees
-            || setup::publication(control, &survey.publication.name).await? != survey.publication
-        {
+        let publication = setup::publication(control, &survey.publication.name).await?;
+        // Tenants' tables come and go within a session. The catalog tells of the others.
+        let is_same = match survey.has_sharing_tenants() {
+            true => publication.unlabelled() == survey.publication.unlabelled(),
+            false => publication == survey.publication,
+        };
+        if !agrees || !is_same {
             return Err(Error::Outdated(
                 "the tables or their publication have changed".to_owned(),
             ));

@@ -310,6 +310,14 @@ impl Compiler<'_> {
         if let Some(id) = &self.entry.id {
             definition.insert("id".into(), json!(id));
         }
+        if let Some(tenants) = self
+            .entry
+            .definition
+            .get("tenants")
+            .filter(|it| !it.is_null())
+        {
+            definition.insert("tenants".into(), tenants.clone());
+        }
         definition.insert("nodes".into(), self.entry.definition["nodes"].clone());
         if !trail.steps.is_empty() {
             definition.insert("flow".into(), json!(trail.steps));

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::dirty::Dirty;
 use crate::document::Values;
-use crate::postgres::reader::{ReadError, Reader};
+use crate::postgres::reader::Reader;
 use crate::sync::error::Error;
 use crate::sync::indexer::{Keys, MOST_KEYS, Mode};
 use crate::sync::source::batches::Batches;
@@ -123,29 +123,29 @@ fn walk_up<'a>(
     batches: &'a mut Batches,
 ) -> BoxFuture<'a, Result<(), Error>> {
     Box::pin(async move {
-        let Some(hop) = level.checked_sub(1).map(|hop| &feed.plan().hops[hop]) else {
+        if level == 0 {
             return batches.push(values).await;
-        };
-        for some in values.chunks(MOST_KEYS) {
-            let mut keys = Keys::new(
-                reader,
-                feed.plan(),
-                &hop.lookup,
-                some.iter().cloned().collect(),
-            );
+        }
+        let parts = values
+            .chunks(MOST_KEYS)
+            .flat_map(|some| feed.by_plan(some.iter().cloned().collect()));
+        for (plan, some) in parts {
+            let (Some(hop), count) = (plan.hops.get(level - 1), some.len()) else {
+                continue;
+            };
+            let mut keys = Keys::new(reader, &plan, &hop.lookup, some);
             while !feed.is_retired() {
                 let size = match hop.to {
                     0 => feed.batch_size(),
                     _ => MOST_KEYS,
                 };
-                match feed.step_up(hop, some.len(), keys.next(size)).await {
+                match feed.step_up(hop, count, keys.next(size)).await {
                     Ok(Some(found)) => walk_up(reader, feed, hop.to, found, batches).await?,
                     Ok(None) => break,
-                    Err(ReadError::Data(_)) => {
-                        feed.ask_reconcile();
+                    Err(error) => {
+                        feed.make_up_for(&plan, error)?;
                         break;
                     }
-                    Err(error) => return Err(error.into()),
                 }
             }
         }

@@ -8,10 +8,11 @@ use futures_util::{TryStreamExt, stream};
 
 use super::dirty::{Dirty, Gathered};
 use super::fan_out::FanOut;
+use crate::document::Values;
 use crate::postgres::Lsn;
 use crate::postgres::control::Control;
 use crate::postgres::encoding::Encoding;
-use crate::postgres::reader::{Page, ReadError, Reader};
+use crate::postgres::reader::{Page, Reader};
 use crate::sync::error::Error;
 use crate::sync::indexer::Mode;
 use crate::sync::monitor::Gauges;
@@ -20,6 +21,8 @@ use crate::sync::source::throttle::Throttle;
 
 /// A step up the joins that finds more than this is a fan-out, and is paged in the background.
 const MOST_FOUND: usize = 4000;
+/// So is a change to a table that more tenants than this share.
+const MOST_TENANTS: usize = 16;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_TRANSACTIONS: usize = 50_000;
 /// Work that takes this long is held up by its own index, table or program. It goes on, but gives
@@ -98,25 +101,34 @@ impl Tracer {
     async fn settle(&self, fan_out: &FanOut, mut dirty: Dirty, pin: &Pin) -> Result<(), Error> {
         let (feed, plan) = (&fan_out.feed, fan_out.feed.plan());
         for level in (1..dirty.levels.len()).rev() {
-            let (values, hop) = (
-                std::mem::take(&mut dirty.levels[level]),
-                &plan.hops[level - 1],
-            );
+            let values = std::mem::take(&mut dirty.levels[level]);
             if values.is_empty() {
                 continue;
             }
-            if hop.is_unindexed && fan_out.puts_off_scan(&values) {
-                fan_out.add(vec![(level, values)], pin).await;
-                continue;
+            let (parts, mut deferred) = (feed.by_plan(values), Values::default());
+            let is_fan_out = parts.len() > MOST_TENANTS;
+            for (plan, values) in parts {
+                // A tenant whose plan has had other levels is owed a scan.
+                let Some(hop) = plan.hops.get(level - 1) else {
+                    continue;
+                };
+                let qualify = |value| plan.qualify(value);
+                if is_fan_out || (hop.is_unindexed && fan_out.puts_off_scan(&values)) {
+                    deferred.extend(values.into_iter().map(qualify));
+                    continue;
+                }
+                let found =
+                    (self.reader).look_up(&plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1);
+                match feed.step_up(hop, values.len(), found).await {
+                    Ok(found) if found.len() <= MOST_FOUND => {
+                        dirty.levels[hop.to].extend(found.into_iter().map(qualify))
+                    }
+                    Ok(_) => deferred.extend(values.into_iter().map(qualify)),
+                    Err(error) => feed.make_up_for(&plan, error)?,
+                }
             }
-            let found =
-                (self.reader).look_up(plan, &hop.lookup, &values, Page::Any, MOST_FOUND + 1);
-            match feed.step_up(hop, values.len(), found).await {
-                Ok(found) if found.len() <= MOST_FOUND => dirty.levels[hop.to].extend(found),
-                Ok(_) => fan_out.add(vec![(level, values)], pin).await,
-                // As when a value was streamed before its column changed type.
-                Err(ReadError::Data(_)) => feed.ask_reconcile(),
-                Err(error) => return Err(error.into()),
+            if !deferred.is_empty() {
+                fan_out.add(vec![(level, deferred)], pin).await;
             }
         }
         let keys = std::mem::take(dirty.level(0));

@@ -12,11 +12,14 @@ use crate::plan::key::{Form, SEPARATOR};
 use crate::postgres::Lsn;
 use crate::postgres::encoding::Encoding;
 use crate::postgres::pgoutput::{Cell, Old, RelationColumn};
+use crate::sync::indexer::roster::Roster;
 use crate::sync::source::feed::Feed;
 
 /// A watch, matched with the columns that the stream has for its table.
 struct Route {
     feed: usize,
+    /// Whose plan the watch is of, where tenants share the feed.
+    tenant: Option<String>,
     /// Absent when changes cannot be traced.
     trace: Option<(usize, Vec<(usize, Form)>)>,
     /// Whether the stream tells the traced columns' old values.
@@ -31,7 +34,41 @@ struct Route {
 
 struct Table {
     columns: Vec<RelationColumn>,
+    names: Vec<Option<String>>,
     routes: Vec<Route>,
+    /// That of the rosters when the routes were made.
+    version: Option<u64>,
+}
+
+impl Table {
+    /// Made anew whenever a tenant has got or lost its plan.
+    fn routes(
+        &mut self,
+        oid: Oid,
+        feeds: &[Arc<Feed>],
+        rosters: &[&Roster],
+        encoding: Encoding,
+    ) -> &mut [Route] {
+        let version = Some(rosters.iter().map(|roster| roster.version()).sum());
+        if std::mem::replace(&mut self.version, version) != version {
+            self.routes.clear();
+            for (at, feed) in feeds.iter().enumerate() {
+                let tenants = feed.roster().map(Roster::plans).unwrap_or_default();
+                for plan in tenants.iter().map(|plan| &**plan).chain([feed.plan()]) {
+                    let tenant = plan.entry.sharing_tenant();
+                    for watch in plan.watches.iter().filter(|watch| watch.table == oid) {
+                        let mut route = Route::new(at, tenant, watch, &self.columns, &self.names);
+                        // Its name would be converted along with each value.
+                        route
+                            .trace
+                            .take_if(|_| tenant.is_some_and(|it| encoding.is_unfinished(it)));
+                        self.routes.push(route);
+                    }
+                }
+            }
+        }
+        &mut self.routes
+    }
 }
 
 /// Some cells of a row.
@@ -52,6 +89,7 @@ impl Hash for Chosen<'_> {
 
 pub struct Routes<'a> {
     feeds: &'a [Arc<Feed>],
+    rosters: Vec<&'a Roster>,
     by_table: HashMap<Oid, Table, foldhash::fast::RandomState>,
     seen: SeenRows,
     encoding: Encoding,
@@ -61,6 +99,7 @@ pub struct Routes<'a> {
 impl Route {
     fn new(
         feed: usize,
+        tenant: Option<&str>,
         watch: &Watch,
         columns: &[RelationColumn],
         names: &[Option<String>],
@@ -77,6 +116,7 @@ impl Route {
         let key = Vec::from_iter((0..columns.len()).filter(|at| columns[*at].in_identity));
         Route {
             feed,
+            tenant: tenant.map(str::to_owned),
             key: if key.len() < columns.len() {
                 key
             } else {
@@ -93,6 +133,14 @@ impl Route {
                 .used
                 .as_ref()
                 .and_then(|used| used.iter().map(position).collect()),
+        }
+    }
+
+    /// For a change that cannot be traced to keys.
+    fn ask_scan(&self, feed: &Feed, gathered: &mut Gathered) {
+        match feed.roster().zip(self.tenant.as_ref()) {
+            Some((roster, tenant)) => roster.owe(tenant),
+            None => gathered.of(self.feed).needs_reconcile = true,
         }
     }
 
@@ -136,6 +184,7 @@ impl<'a> Routes<'a> {
     pub fn new(feeds: &'a [Arc<Feed>], encoding: Encoding) -> Routes<'a> {
         Routes {
             feeds,
+            rosters: feeds.iter().filter_map(|feed| feed.roster()).collect(),
             by_table: HashMap::default(),
             seen: SeenRows::new(),
             encoding,
@@ -148,28 +197,25 @@ impl<'a> Routes<'a> {
         if (self.by_table.get(&table)).is_some_and(|known| known.columns == columns) {
             return;
         }
-        let watches = self
-            .feeds
-            .iter()
-            .enumerate()
-            .flat_map(|(at, feed)| feed.plan().watches.iter().map(move |watch| (at, watch)));
-        let routes = watches
-            .filter(|(_, watch)| watch.table == table)
-            .map(|(feed, watch)| Route::new(feed, watch, columns, names));
-        let (columns, routes) = (columns.to_vec(), routes.collect());
-        self.by_table.insert(table, Table { columns, routes });
+        let described = Table {
+            columns: columns.to_vec(),
+            names: names.to_vec(),
+            routes: Vec::new(),
+            version: None,
+        };
+        self.by_table.insert(table, described);
     }
 
     /// Tells whether it made anything dirty.
-    pub fn truncate(&self, table: Oid, commit: Lsn, gathered: &mut Gathered) -> bool {
-        let routes = self
-            .by_table
-            .get(&table)
+    pub fn truncate(&mut self, table: Oid, commit: Lsn, gathered: &mut Gathered) -> bool {
+        let (feeds, known) = (self.feeds, self.by_table.get_mut(&table));
+        let routes = known.map(|it| it.routes(table, feeds, &self.rosters, self.encoding));
+        let routes = routes
             .into_iter()
-            .flat_map(|table| &table.routes)
-            .filter(|route| concerns(&self.feeds[route.feed], commit));
+            .flatten()
+            .filter(|route| concerns(&feeds[route.feed], commit));
         routes
-            .map(|route| gathered.of(route.feed).needs_reconcile = true)
+            .map(|route| route.ask_scan(&feeds[route.feed], gathered))
             .count()
             > 0
     }
@@ -186,22 +232,29 @@ impl<'a> Routes<'a> {
         gathered: &mut Gathered,
     ) -> bool {
         let mut is_dirty = false;
-        let table = self.by_table.get_mut(&table);
-        for route in table.into_iter().flat_map(|table| &mut table.routes) {
+        let known = self.by_table.get_mut(&table);
+        let routes = known.map(|it| it.routes(table, self.feeds, &self.rosters, self.encoding));
+        for route in routes.into_iter().flatten() {
             let feed = &self.feeds[route.feed];
             let shows_all = feed.outlasted.get().is_some_and(|since| commit >= *since);
-            let seen = shows_all.then_some(&mut self.seen);
+            // A tenant's rows can change unseen within a session, so they are not remembered.
+            let seen = (shows_all && route.tenant.is_none()).then_some(&mut self.seen);
             if !concerns(feed, commit) || route.is_unaffected(seen, is_insert, old, new) {
                 continue;
             }
             is_dirty = true;
             let Some((level, cells)) = route.trace.as_ref().filter(|_| is_insert || route.has_old)
             else {
-                gathered.of(route.feed).needs_reconcile = true;
+                route.ask_scan(feed, gathered);
                 continue;
             };
             let old = old.map(|old| &old.tuple[..]);
             for tuple in [old, new].into_iter().flatten() {
+                self.value.clear();
+                if let Some(tenant) = &route.tenant {
+                    self.value.push_str(tenant);
+                    self.value.push(SEPARATOR);
+                }
                 match value_of(cells, tuple, old, self.encoding, &mut self.value) {
                     Streamed::Value => {
                         gathered.add(route.feed, *level, &self.value, feed.batch_size())
@@ -209,9 +262,7 @@ impl<'a> Routes<'a> {
                     Streamed::Null => {}
                     // No document can have such a key.
                     Streamed::NoText if *level == 0 => {}
-                    Streamed::NoText | Streamed::Untold => {
-                        gathered.of(route.feed).needs_reconcile = true
-                    }
+                    Streamed::NoText | Streamed::Untold => route.ask_scan(feed, gathered),
                 }
             }
         }
@@ -232,6 +283,7 @@ enum Streamed {
     Untold,
 }
 
+/// Appends it to `value`.
 fn value_of(
     cells: &[(usize, Form)],
     tuple: &[Cell],
@@ -239,7 +291,6 @@ fn value_of(
     encoding: Encoding,
     value: &mut String,
 ) -> Streamed {
-    value.clear();
     for (part, (at, form)) in cells.iter().enumerate() {
         // A large value that did not change is left out of the new tuple.
         let cell = match tuple.get(*at) {

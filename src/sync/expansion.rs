@@ -1,0 +1,194 @@
+//! Gives each tenant its own ordinary entry, where the file asks for an index for each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::assignment::Assignment;
+use super::deployment::Deployment;
+use super::error::Error;
+use crate::plan::tenants::{held_up, no_match};
+use crate::postgres::control::Control;
+use crate::postgres::facts::Facts;
+use crate::postgres::schemas::{self, Named, Schemas};
+use crate::problem::{Problem, Severity};
+use crate::schema::{Entry, TENANT_PLACEHOLDER};
+use crate::search::Cluster;
+use crate::search::generation::{self, Index};
+
+#[derive(Clone, Debug, Default)]
+pub struct Expansion {
+    /// By template.
+    pub rolls: Vec<Roll>,
+    /// The generations of tenants whose schemas are gone.
+    pub departed: Vec<String>,
+    /// Why tenants have no entry.
+    pub problems: Vec<Problem>,
+}
+
+/// The schemas that match, each with a table that it lacks, if any.
+pub type Roll = BTreeMap<String, Option<Problem>>;
+
+pub async fn roll(control: &Control, template: &Entry) -> Result<Roll, Error> {
+    let schemas = schemas::matching(control, template).await?;
+    let mut lacking = Named::by(template).lacking(control, &schemas).await?;
+    let with_lack = |name: String| {
+        let lack = lacking.remove(&name);
+        (name, lack)
+    };
+    Ok(schemas.into_keys().map(with_lack).collect())
+}
+
+/// Whether they give the same entries. A schema that is still being filled gives none.
+pub fn is_same(now: &Roll, then: &Roll) -> bool {
+    let is_whole = |roll: &Roll, name| roll.get(name).is_some_and(Option::is_none);
+    then.keys().all(|name| now.contains_key(name))
+        && now
+            .keys()
+            .all(|name| is_whole(now, name) == is_whole(then, name))
+}
+
+impl Assignment {
+    /// Connects only if it has templates. Without the engine, no departure is seen.
+    pub async fn expanded(
+        self,
+        deployment: &Deployment,
+        asks_engine: bool,
+    ) -> Result<Assignment, Error> {
+        if self.templates.is_empty() {
+            return Ok(self);
+        }
+        let control = deployment.control(&self.database).await?;
+        let cluster = match asks_engine {
+            true => Some(Cluster::connect(&deployment.client).await?),
+            false => None,
+        };
+        self.expanded_on(deployment, &control, cluster.as_ref())
+            .await
+    }
+
+    pub async fn expanded_on(
+        &self,
+        deployment: &Deployment,
+        control: &Control,
+        cluster: Option<&Cluster>,
+    ) -> Result<Assignment, Error> {
+        let mut expanded = self.unexpanded();
+        let mut taken: BTreeSet<String> =
+            expanded.indices().into_iter().map(str::to_owned).collect();
+        let (mut owners, mut generations) = (BTreeMap::new(), Vec::new());
+        for template in &self.templates {
+            let facts = Facts::load(control, &deployment.slot_name(&self.database)).await?;
+            let own = match cluster {
+                Some(cluster) => own_generations(cluster, deployment, template, &facts).await?,
+                None => Vec::new(),
+            };
+            let (roll, before) = (roll(control, template).await?, expanded.entries.len());
+            for (name, lack) in &roll {
+                // One that has an index is blocked by its lack, as any entry would be.
+                let entry = match lack
+                    .as_ref()
+                    .filter(|_| own.iter().all(|(it, _)| it != name))
+                {
+                    Some(lack) => Err(held_up(name, lack, Severity::Note)),
+                    None => entry_for(template, name, &taken, &mut owners)
+                        .map_err(|problem| held_up(name, &problem, Severity::Warning)),
+                };
+                match entry {
+                    Ok(entry) => expanded.add(&entry),
+                    Err(problem) => expanded.expansion.problems.push(problem),
+                }
+            }
+            let existing = schemas::all(control).await?;
+            if expanded.entries.len() == before {
+                let has_run =
+                    facts.slot.is_some() && own.iter().all(|(it, _)| !existing.contains_key(it));
+                let problem = roll.values().flatten().next().cloned();
+                expanded.expansion.problems.push(Problem {
+                    severity: if has_run {
+                        Severity::Warning
+                    } else {
+                        Severity::Error
+                    },
+                    ..problem.unwrap_or_else(|| no_match(template))
+                });
+            }
+            generations.extend(departed(template, own, &roll, &existing));
+            expanded.expansion.rolls.push(roll);
+        }
+        taken.extend(owners.into_keys());
+        generations.retain(|found: &Index| found.label.iter().all(|it| !taken.contains(&it.index)));
+        expanded.expansion.departed = generations.into_iter().map(|found| found.name).collect();
+        Ok(expanded)
+    }
+}
+
+/// A schema that merely stops matching keeps its index, so that a slip in the pattern costs none.
+fn departed(
+    template: &Entry,
+    own: Vec<(String, Index)>,
+    roll: &Roll,
+    existing: &Schemas,
+) -> Vec<Index> {
+    let has_left = |name: &String| {
+        template
+            .tenants
+            .iter()
+            .any(|patterns| patterns.matches(name))
+            && !roll.contains_key(name)
+            && !existing.contains_key(name)
+    };
+    let left = own.into_iter().filter(|(name, _)| has_left(name));
+    left.map(|(_, found)| found).collect()
+}
+
+/// No index takes the documents of two tenants, or those of a tenant beside another entry's.
+fn entry_for(
+    template: &Entry,
+    tenant: &str,
+    taken: &BTreeSet<String>,
+    owners: &mut BTreeMap<String, String>,
+) -> Result<Entry, Problem> {
+    let place = template.place.key("index");
+    let entry = template
+        .for_tenant(tenant)
+        .map_err(|problem| problem.fix("rename the schema, or let the tenants share an index"))?;
+    let is_anothers = |index: &&String| {
+        taken.contains(*index) || owners.get(*index).is_some_and(|it| it != tenant)
+    };
+    let indices = entry.index_names();
+    if let Some(index) = indices.iter().find(is_anothers) {
+        let problem = Problem::error(format!(
+            "its index {index:?} has other documents of the schema file"
+        ));
+        return Err(problem
+            .at(&place)
+            .fix("give the entries names that cannot meet"));
+    }
+    owners.extend(indices.into_iter().map(|index| (index, tenant.to_owned())));
+    Ok(entry)
+}
+
+/// The generations that this deployment has made from this database under the template's names,
+/// each with its tenant.
+async fn own_generations(
+    cluster: &Cluster,
+    deployment: &Deployment,
+    template: &Entry,
+    facts: &Facts,
+) -> Result<Vec<(String, Index)>, Error> {
+    let mut own = Vec::new();
+    for name in template.index_names() {
+        let pattern = generation::stem_of_any(&name.replace(TENANT_PLACEHOLDER, "*"));
+        for found in generation::describe(cluster, &pattern).await? {
+            let tenant = found.label.as_ref().and_then(|label| {
+                let definition: serde_json::Value = serde_json::from_str(&label.definition).ok()?;
+                let tenant = definition["nodes"]["schema"].as_str()?;
+                let is_own = label.deployment == deployment.settings.name
+                    && label.origin.as_ref()?.is_same_database(&facts.origin)
+                    && label.index == name.replace(TENANT_PLACEHOLDER, tenant);
+                is_own.then(|| tenant.to_owned())
+            });
+            own.extend(tenant.map(|tenant| (tenant, found)));
+        }
+    }
+    Ok(own)
+}

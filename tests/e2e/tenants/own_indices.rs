@@ -1,0 +1,69 @@
+//! An index for each tenant.
+
+use super::*;
+
+fn template(case: &Case) -> Value {
+    edited("index", json!(case.named("{tenant}")))
+}
+
+fn expect_each(case: &Case) {
+    let tenants = case.db.column("SELECT DISTINCT tenant FROM sales()");
+    for tenant in &tenants {
+        let query = format!("SELECT key, doc FROM sales() WHERE tenant = '{tenant}'");
+        case.expect_in(&case.named(tenant), &query);
+    }
+    wait_until("no other index to be left", || {
+        case.engine.indices(&case.named("*")).len() == tenants.len()
+    });
+}
+
+#[test]
+fn each_tenant_has_its_own_index_as_long_as_its_schema_exists() {
+    let case = shops(Case::new("own_indices"));
+    case.entries([template(&case)]);
+    case.sql(r#"CREATE SCHEMA shop_c; CREATE SCHEMA "shop_A""#);
+    let daemon = case.daemon();
+    expect_each(&case);
+    let generation = case.engine.generation(&case.named("shop_b"));
+    case.sql("CALL open_shop('shop_c'); ALTER TABLE shop_c.sale ADD sold date; UPDATE country SET name = 'Fiji'");
+    expect_each(&case);
+    case.sql("ALTER SCHEMA shop_a RENAME TO shop_d; ALTER SCHEMA archive RENAME TO shop_a");
+    expect_each(&case);
+    daemon.kill();
+    case.sql("DROP SCHEMA shop_c CASCADE");
+    case.run(&["run", "--once"]).succeeds();
+    expect_each(&case);
+    assert_eq!(case.engine.generation(&case.named("shop_b")), generation);
+    case.run(&["verify", "--index", &case.named("shop_d")])
+        .succeeds();
+    case.run(&["preview"])
+        .succeeds()
+        .says("archive")
+        .never_says("shop_b");
+
+    let mut slip = template(&case);
+    slip["tenants"] = json!("shpo_*");
+    case.entries([slip.clone()]);
+    case.run(&["run", "--once"])
+        .fails()
+        .says("no schema of database");
+    slip["tenants"] = json!("shop_b");
+    case.entries([slip]);
+    case.run(&["run", "--once"]).succeeds();
+    expect_each(&case);
+    case.run(&["teardown"]).succeeds();
+}
+
+#[test]
+fn no_two_tenants_meet_in_an_index() {
+    let case = shops(Case::new("meeting"));
+    case.sql("CALL open_shop('shop_A'); CALL open_shop('b')");
+    let other = json!({"index": case.named("shop_{tenant}"), "tenants": ["a*", "b"], "nodes": {"table": "line"}});
+    case.entries([template(&case), other]);
+    let said = case.bootstrap().says("is not in lower case");
+    said.says("has other documents of the schema file");
+    for tenant in ["shop_a", "shop_b"] {
+        let query = format!("SELECT key, doc FROM sales() WHERE tenant = '{tenant}'");
+        case.expect_in(&case.named(tenant), &query);
+    }
+}
