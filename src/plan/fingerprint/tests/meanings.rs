@@ -59,6 +59,9 @@ fn only_an_edit_that_can_change_a_document_changes_the_meaning() {
         ("/nodes/children/1/columns", json!(["name"]), true),
         ("/nodes/children/1/relationship/through_tables", json!(["public.link"]), true),
         ("/nodes/children/2/aggregate", json!({"high": "max( id )", "low": "min(id)"}), true),
+        ("/nodes/children/0/required", json!(false), true),
+        ("/nodes/children/0/relationship/recursive", json!(false), true),
+        ("/nodes/children/1/relationship/through_tables", json!([{"table": "link", "parent": {"item_id": "id"}}]), true),
         ("/routing", json!("id"), false),
         ("/id", json!("item-{id}"), false),
         ("/nodes/children/0/required", json!(true), false),
@@ -82,6 +85,20 @@ fn only_an_edit_that_can_change_a_document_changes_the_meaning() {
     ] {
         assert_eq!(meaning(with(entry(), pointer, &value)) == original, is_same, "{pointer}: {value}");
     }
+}
+
+#[test]
+fn a_links_condition_counts_by_its_tokens() {
+    let link = |sql| {
+        let links = json!([{"table": "link", "where": sql}]);
+        meaning(with(
+            entry(),
+            "/nodes/children/1/relationship/through_tables",
+            &links,
+        ))
+    };
+    assert_eq!(link("tag_id>1"), link("TAG_ID > 1"));
+    assert_ne!(link("tag_id>1"), link("tag_id>2"));
 }
 
 #[test]
