@@ -4,7 +4,7 @@ use postgres_protocol::escape::escape_identifier;
 
 use super::catalog::{Catalog, Relation, RelationKind};
 use super::context::Context;
-use super::expression::Pin;
+use super::expression::{self, Pin};
 use super::key::KeyColumn;
 use crate::problem::{Place, Problem};
 
@@ -58,6 +58,22 @@ pub fn advise_index(
         context.report(problem.at(place).fix(fix));
     }
     true
+}
+
+/// The pins of `filter`, if only with them an index finds rows of `relation` by `columns`.
+pub fn needed_pins(
+    catalog: &Catalog,
+    relation: &Relation,
+    columns: &[KeyColumn],
+    filter: Option<&str>,
+) -> Vec<Pin> {
+    let pins = expression::pins(filter.unwrap_or_default());
+    let serves = |pins| is_indexed(catalog, relation, columns, pins);
+    if !serves(&[]) && serves(&pins) {
+        pins
+    } else {
+        Vec::new()
+    }
 }
 
 fn is_indexed(catalog: &Catalog, relation: &Relation, columns: &[KeyColumn], pins: &[Pin]) -> bool {

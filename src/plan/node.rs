@@ -1,5 +1,6 @@
 //! Resolves the tree of nodes: what each one selects, how it joins, and in what order.
 
+use super::advice::needed_pins;
 use super::catalog::Relation;
 use super::context::Context;
 use super::fields::Selection;
@@ -230,11 +231,19 @@ fn resolve_child<'a>(
         true => (None, node.limit),
         false => (node.limit, None),
     };
+    let pins = needed_pins(
+        context.catalog,
+        relation,
+        &join.child,
+        node.filter.as_deref(),
+    );
     let position = Position {
-        rows: child_rows(relation, &join).filtered(node.filter.as_deref()),
+        rows: child_rows(relation, &join)
+            .pinned(&pins)
+            .filtered(node.filter.as_deref()),
         traced: match is_recursive {
             true => trace::recursive_child(context, node, parent, &join),
-            false => trace::child(context, node, parent, relation, &join),
+            false => trace::child(context, node, parent, relation, &join, &pins),
         },
         gather,
         scalar: relationship.variant == Variant::Scalar,

@@ -31,6 +31,7 @@ pub fn child<'a>(
     parent: &Traced<'a>,
     relation: &'a Relation,
     join: &Join<'a>,
+    pins: &[Pin],
 ) -> Traced<'a> {
     let place = node.place.key("relationship");
     let Some(link) = &join.link else {
@@ -40,7 +41,7 @@ pub fn child<'a>(
             &join.parent,
             relation,
             &join.child,
-            &[],
+            pins,
             &place,
         );
     };
@@ -65,7 +66,7 @@ pub fn child<'a>(
         &link.to_child,
         relation,
         &join.child,
-        &[],
+        pins,
         &place,
     )
 }

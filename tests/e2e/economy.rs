@@ -325,6 +325,12 @@ fn check_asks_for_no_index_that_a_condition_makes_needless() {
     // Only outside the guard around a condition can the server look it up.
     case.run(&["preview", "--sql"])
         .says("AND kind = 'Post' AND");
+
+    case.nodes(json!({"table": "post", "children": [{"table": "tagging", "where": "kind = 'Post'", "relationship":
+        {"type": "one_to_many", "variant": "object", "foreign_key": {"parent": "id", "child": "owner_id"}}}]}));
+    case.run(&["check"]).succeeds().never_says("no index");
+    case.run(&["preview", "--sql"])
+        .says("AND kind = 'Post' AND");
 }
 
 #[test]
