@@ -120,22 +120,29 @@ def first(documents: int) -> range:
     return range(1, documents + 1)
 
 
-def backlog(trial: Trial, pid: int, change: Change, keys: range) -> Json:
+def backlog(
+    trial: Trial, pid: int, change: Change, keys: range, refresh: bool = False
+) -> Json:
     """Changes these documents while the daemon is paused, then times it until a search finds them all.
 
-    A peer that is stopped gets the rate of the documents done by then.
+    A peer that is stopped gets the rate of the documents done by then. With `refresh`, we refresh
+    the index once it has every change.
     """
     mark = next(MARKS)
     each = "{id}" in change.statement
     marked = {"term": {change.field: mark}}
+    writes = Engine().writes(trial.index)
     drain = Drain(
         trial, pid, one_by_one(change, keys, mark) if each else change.of("", mark)
     )
-    finished = drain.until_found(
-        lambda engine: change.shows(engine, trial.index, keys[-1], mark),
-        marked,
-        len(keys),
-    )
+
+    def is_written(engine: Engine) -> bool:
+        if refresh:
+            due = engine.writes(trial.index) - writes >= len(keys)
+            return due and engine.count(trial.index, marked) == len(keys)
+        return change.shows(engine, trial.index, keys[-1], mark)
+
+    finished = drain.until_found(is_written, marked, len(keys))
     seconds, costs = drain.seconds(), drain.costs()
     done = Engine().count(trial.index, marked)
     if finished:

@@ -84,26 +84,28 @@ def searches(index: str) -> Iterator[None]:
 
 
 def searched_backlog(bench: Bench) -> Rows:
-    """One transaction that changes every document, without searches and with them, in turns."""
+    """One transaction that changes every document, with refreshes off and with searches, in turns."""
     workload, engine = catalogue(bench.documents), Engine()
-    # An index stops refreshing when nobody has searched it for this long, by default 30 s.
-    workload.entries[0]["setting"] = {"search.idle.after": "1s"}
     rounds: dict[bool, list[Json]] = {False: [], True: []}
     with bench.trial(workload) as trial:
         load(trial)
         pid = caught_up_daemon(trial)
         for _ in range(bench.rounds):
             for searched, rows in rounds.items():
+                interval = {"index.refresh_interval": None if searched else "-1"}
+                engine.call("PUT", f"/{trial.index}/_settings", interval)
                 with searches(trial.index) if searched else nullcontext():
-                    time.sleep(1.5)
+                    time.sleep(2.5)
                     before = engine.counter(trial.index, "refresh", "external_total")
-                    figures = backlog(trial, pid, EVERY_ALBUM, first(bench.documents))
+                    figures = backlog(
+                        trial, pid, EVERY_ALBUM, first(bench.documents), not searched
+                    )
                 after = engine.counter(trial.index, "refresh", "external_total")
                 rows.append(figures | {"refreshes": after - before})
     alone, beside = medians(rounds[False]), medians(rounds[True])
-    yield "none", alone
+    yield "refreshed once", alone
     percent = round(100 * beside["docs_per_s"] / alone["docs_per_s"])
-    yield "ten a second", beside | {"percent_of_unsearched": percent}
+    yield "ten a second", beside | {"percent_of_unrefreshed": percent}
 
 
 def idle_indices(bench: Bench) -> Json:

@@ -31,7 +31,7 @@ def tables(kits: int, size: int) -> str:
       SELECT i AS id, i / {size} AS kit_id, i % {size} AS place, words(i, 3) AS name
       FROM generate_series(0, {kits * size - 1}) i;
     CREATE TABLE kit AS
-      SELECT kit_id AS id, kit_id % 90 + 0.5 AS price, words(kit_id, {size * 5}) AS body,
+      SELECT kit_id AS id, nullif(kit_id / 10, kit_id) AS parent_id, kit_id % 90 + 0.5 AS price, words(kit_id, {size * 5}) AS body,
         array_agg(id % 1000 ORDER BY id) AS tag_ids, array_agg(place % 3 ORDER BY id) AS grades,
         json_agg(json_build_object('name', name) ORDER BY id)::text AS as_json,
         '<kit>' || string_agg('<part><name>' || name || '</name></part>', '' ORDER BY id)
@@ -40,6 +40,8 @@ def tables(kits: int, size: int) -> str:
       FROM part GROUP BY kit_id;
     ALTER TABLE kit ADD PRIMARY KEY (id), ADD as_levels text
       GENERATED ALWAYS AS ('{{"box": [{{"lid": "on", "part": ' || as_json || '}}]}}') STORED;
+    ALTER TABLE kit ADD as_document jsonb GENERATED ALWAYS AS (as_json::jsonb) STORED;
+    CREATE INDEX ON kit (parent_id);
     ALTER TABLE tag ADD PRIMARY KEY (id);
     ALTER TABLE part ADD PRIMARY KEY (id), ADD FOREIGN KEY (kit_id) REFERENCES kit;
     CREATE INDEX ON part (kit_id);
@@ -79,6 +81,20 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
 
     calculated = ["body", {"name": "cost", "sql": "price * length(body)"}]
     by_array = many("scalar", foreign_key={"parent": ["tag_ids"], "child": ["id"]})
+    link = {
+        "table": "part",
+        "where": "place <> 1",
+        "parent": {"kit_id": "id"},
+        "child": {"place": "id"},
+    }
+    tags = node("tag", "name", relationship=many("scalar", through_tables=[link]))
+    upward = {
+        "type": "one_to_one",
+        "variant": "scalar",
+        "recursive": True,
+        "foreign_key": {"parent": ["parent_id"], "child": ["id"]},
+    }
+    ancestors = node("kit", "price", label="within", relationship=upward)
     shape = {
         "kit": {"number": "$.id", "text": "$.body"},
         "list": {"$each": "$.part", "$as": {"name": "$.name"}},
@@ -120,6 +136,33 @@ def features() -> dict[str, tuple[Json, str | dict[str, str]]]:
             ),
             documents(f"""'id', id, {body}, 'tag',
                 (SELECT jsonb_agg(name ORDER BY id) FROM tag WHERE id = ANY (k.tag_ids))"""),
+        ),
+        "link with a condition": (
+            entry(node("kit", "body", children=[tags])),
+            documents(f"""{body}, 'tag', (SELECT jsonb_agg(t.name ORDER BY t.id)
+                FROM tag t JOIN part p ON t.id = place WHERE kit_id = k.id AND place <> 1)"""),
+        ),
+        "required": (
+            entry(with_parts(required=True)),
+            documents(f"'id', id, {body}, 'part', {parts()}"),
+        ),
+        "recursive": (
+            entry(node("kit", "body", children=[ancestors])),
+            documents(f"""{body}, 'within', (WITH RECURSIVE up AS (
+                SELECT parent_id, price, 1 AS depth FROM kit WHERE id = k.parent_id UNION ALL
+                SELECT p.parent_id, p.price, depth + 1 FROM kit p JOIN up ON p.id = up.parent_id)
+                SELECT jsonb_agg(price ORDER BY depth) FROM up)"""),
+        ),
+        "id template": (
+            entry(plain, id="kit-{id}"),
+            documents(both).replace("k.id", "'kit-' || k.id", 1),
+        ),
+        "JSON as text": (
+            entry(
+                node("kit", "body as_document"),
+                mapping={"as_document": {"type": "text"}},
+            ),
+            documents(f"{body}, 'as_document', as_document::text"),
         ),
         "replace": (
             transformed(replace={"body": {"a": "x", "00": "zero"}}),

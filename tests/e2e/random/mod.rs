@@ -20,11 +20,13 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
-use faults::FAULTS;
+use faults::{FAULTS, Fault};
 use mistakes::MISTAKES;
 use world::World;
 
 const FAULTS_PER_TREE: usize = 7;
+/// Trees that run side by side, each lane on its own server. They mostly wait.
+const LANES: usize = 3;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
@@ -55,8 +57,18 @@ fn random_faults_converge() {
     let mut faults: Vec<_> = kinds.into_iter().cycle().take(count).collect();
     faults.shuffle(&mut StdRng::seed_from_u64(first_seed));
 
+    let trees = || (first_seed..).zip(faults.chunks(FAULTS_PER_TREE));
+    std::thread::scope(|scope| {
+        for lane in 0..LANES {
+            scope.spawn(move || inject(trees().skip(lane).step_by(LANES)));
+        }
+    });
+    eprintln!("{count} faults and mistakes, no difference");
+}
+
+fn inject<'a>(trees: impl Iterator<Item = (u64, &'a [&'a Fault])>) {
     let server = PrivatePostgres::start(&[InvisibleCommit::SETTINGS]);
-    for (seed, faults) in (first_seed..).zip(faults.chunks(FAULTS_PER_TREE)) {
+    for (seed, faults) in trees {
         let mut world = World::new(&server, seed);
         for fault in faults {
             // Faults pile up unchecked half of the time, but never before one that would wipe out their traces.
@@ -70,5 +82,4 @@ fn random_faults_converge() {
         }
         world.finish();
     }
-    eprintln!("{count} faults and mistakes, no difference");
 }
