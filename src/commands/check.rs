@@ -17,7 +17,7 @@ use crate::search::{Cluster, privileges, template};
 use crate::sync::lifecycle::dry_run::DryRun;
 use crate::sync::lifecycle::{Decision, Intent, Placement, Survey, rivals};
 use crate::sync::supervisor::election;
-use crate::sync::{Assignment, Deployment, Error, retry};
+use crate::sync::{Assignment, Deployment, Error, expansion, retry};
 use crate::transform::FlowOutput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +124,12 @@ pub async fn check(
         };
         match examined.await {
             Ok(control) => used.push((&assignment.database, control)),
+            Err(error) => findings.fail(error),
+        }
+    }
+    if !findings.has_errors() {
+        match expansion::clashes(deployment, assignments).await {
+            Ok(problems) => findings.add(problems, false),
             Err(error) => findings.fail(error),
         }
     }

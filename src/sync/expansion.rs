@@ -20,6 +20,8 @@ pub struct Expansion {
     pub rolls: Vec<Roll>,
     /// The generations of tenants whose schemas are gone.
     pub departed: Vec<String>,
+    /// The tenants' indices that do not exist yet.
+    pub unbuilt: BTreeSet<String>,
     /// Why tenants have no entry.
     pub problems: Vec<Problem>,
 }
@@ -72,15 +74,18 @@ impl Assignment {
         cluster: Option<&Cluster>,
     ) -> Result<Assignment, Error> {
         let mut expanded = self.unexpanded();
-        let mut taken: BTreeSet<String> =
-            expanded.indices().into_iter().map(str::to_owned).collect();
-        let (mut owners, mut generations) = (BTreeMap::new(), Vec::new());
+        let facts = Facts::load(control, &deployment.slot_name(&self.database)).await?;
+        let existing = schemas::all(control).await?;
+        let mut owned = Vec::new();
         for template in &self.templates {
-            let facts = Facts::load(control, &deployment.slot_name(&self.database)).await?;
-            let own = match cluster {
+            owned.push(match cluster {
                 Some(cluster) => own_generations(cluster, deployment, template, &facts).await?,
                 None => Vec::new(),
-            };
+            });
+        }
+        let mut names = Names::new(&expanded, owned.iter().flatten(), &existing);
+        let mut generations = Vec::new();
+        for (template, own) in self.templates.iter().zip(owned) {
             let (roll, before) = (roll(control, template).await?, expanded.entries.len());
             for (name, lack) in &roll {
                 // One that has an index is blocked by its lack, as any entry would be.
@@ -89,7 +94,7 @@ impl Assignment {
                     .filter(|_| own.iter().all(|(it, _)| it != name))
                 {
                     Some(lack) => Err(held_up(name, lack, Severity::Note)),
-                    None => entry_for(template, name, &taken, &mut owners)
+                    None => (names.entry_for(template, name, cluster).await?)
                         .map_err(|problem| held_up(name, &problem, Severity::Warning)),
                 };
                 match entry {
@@ -97,7 +102,6 @@ impl Assignment {
                     Err(problem) => expanded.expansion.problems.push(problem),
                 }
             }
-            let existing = schemas::all(control).await?;
             if expanded.entries.len() == before {
                 let has_run =
                     facts.slot.is_some() && own.iter().all(|(it, _)| !existing.contains_key(it));
@@ -114,7 +118,9 @@ impl Assignment {
             generations.extend(departed(template, own, &roll, &existing));
             expanded.expansion.rolls.push(roll);
         }
-        taken.extend(owners.into_keys());
+        let mut taken = names.taken;
+        taken.extend(names.owners.into_keys());
+        expanded.expansion.unbuilt = names.unbuilt;
         generations.retain(|found: &Index| found.label.iter().all(|it| !taken.contains(&it.index)));
         expanded.expansion.departed = generations.into_iter().map(|found| found.name).collect();
         Ok(expanded)
@@ -140,31 +146,108 @@ fn departed(
     left.map(|(_, found)| found).collect()
 }
 
-/// No index takes the documents of two tenants, or those of a tenant beside another entry's.
-fn entry_for(
-    template: &Entry,
-    tenant: &str,
-    taken: &BTreeSet<String>,
-    owners: &mut BTreeMap<String, String>,
-) -> Result<Entry, Problem> {
-    let place = template.place.key("index");
-    let entry = template
-        .for_tenant(tenant)
-        .map_err(|problem| problem.fix("rename the schema, or let the tenants share an index"))?;
-    let is_anothers = |index: &&String| {
-        taken.contains(*index) || owners.get(*index).is_some_and(|it| it != tenant)
-    };
-    let indices = entry.index_names();
-    if let Some(index) = indices.iter().find(is_anothers) {
-        let problem = Problem::error(format!(
-            "its index {index:?} has other documents of the schema file"
-        ));
-        return Err(problem
-            .at(&place)
-            .fix("give the entries names that cannot meet"));
+/// Whose each index name is. No index takes the documents of two tenants, or those of a tenant
+/// beside any others: whoever may create a schema would otherwise choose what is overwritten.
+struct Names {
+    /// Those of ordinary entries.
+    taken: BTreeSet<String>,
+    /// By index: the tenant that has an entry for it.
+    owners: BTreeMap<String, String>,
+    /// By index: the tenant that it was built for, if that schema is still there.
+    builders: BTreeMap<String, String>,
+    unbuilt: BTreeSet<String>,
+}
+
+impl Names {
+    fn new<'a>(
+        plain: &Assignment,
+        own: impl Iterator<Item = &'a (String, Index)>,
+        existing: &Schemas,
+    ) -> Names {
+        let present = own.filter(|(tenant, _)| existing.contains_key(tenant));
+        let builders = present.filter_map(|(tenant, found)| {
+            Some((found.label.as_ref()?.index.clone(), tenant.clone()))
+        });
+        Names {
+            taken: plain.indices().into_iter().map(str::to_owned).collect(),
+            owners: BTreeMap::new(),
+            builders: builders.collect(),
+            unbuilt: BTreeSet::new(),
+        }
     }
-    owners.extend(indices.into_iter().map(|index| (index, tenant.to_owned())));
-    Ok(entry)
+
+    async fn entry_for(
+        &mut self,
+        template: &Entry,
+        tenant: &str,
+        cluster: Option<&Cluster>,
+    ) -> Result<Result<Entry, Problem>, Error> {
+        let entry = match template.for_tenant(tenant) {
+            Ok(entry) => entry,
+            Err(problem) => {
+                return Ok(Err(
+                    problem.fix("rename the schema, or let the tenants share an index")
+                ));
+            }
+        };
+        let refusal = |message: String, fix: &str| {
+            Ok(Err(Problem::error(message)
+                .at(&template.place.key("index"))
+                .fix(fix)))
+        };
+        let (indices, mut unbuilt) = (entry.index_names(), Vec::new());
+        for index in &indices {
+            let holder = self.owners.get(index).or(self.builders.get(index));
+            if self.taken.contains(index) || holder.is_some_and(|it| it != tenant) {
+                let message = format!("its index {index:?} has other documents of the schema file");
+                return refusal(message, "give the entries names that cannot meet");
+            }
+            if let Some(cluster) = cluster.filter(|_| !self.builders.contains_key(index)) {
+                let found = generation::find(cluster, index).await?;
+                if found.iter().any(|found| found.label.is_none()) {
+                    let message =
+                        format!("its index {index:?} exists, and pg2search did not make it");
+                    return refusal(message, "delete that index, or rename the schema");
+                }
+                unbuilt.extend(found.is_empty().then(|| index.clone()));
+            }
+        }
+        self.unbuilt.extend(unbuilt);
+        (self.owners).extend(indices.into_iter().map(|index| (index, tenant.to_owned())));
+        Ok(Ok(entry))
+    }
+}
+
+/// Refuses tenants of two databases that would build one index. Once it is built, the other is blocked.
+pub async fn clashes(
+    deployment: &Deployment,
+    assignments: &[Assignment],
+) -> Result<Vec<Problem>, Error> {
+    let templated = Vec::from_iter(assignments.iter().filter(|it| !it.templates.is_empty()));
+    let (mut databases, mut problems) = (BTreeMap::new(), Vec::new());
+    for assignment in templated.iter().filter(|_| templated.len() > 1) {
+        let (database, place) = (
+            &assignment.database,
+            assignment.templates[0].place.key("index"),
+        );
+        for index in (*assignment)
+            .clone()
+            .expanded(deployment, true)
+            .await?
+            .expansion
+            .unbuilt
+        {
+            if let Some(other) = databases.insert(index.clone(), database) {
+                let problem = Problem::error(format!(
+                    "tenants of both {other:?} and {database:?} would have the index {index:?}"
+                ));
+                let fix =
+                    "give each database's indices their own names, or rename one of the schemas";
+                problems.push(problem.at(&place).fix(fix));
+            }
+        }
+    }
+    Ok(problems)
 }
 
 /// The generations that this deployment has made from this database under the template's names,

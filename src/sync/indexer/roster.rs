@@ -157,10 +157,12 @@ impl Roster {
         let (mut seats, mut must_save) = (self.seats(), false);
         seats.retain(|name, seat| seat.record.is_written || census.contains_key(name));
         for (name, seat) in seats.iter_mut() {
-            // Another schema of the same name is another tenant.
-            let is_there = census
-                .get(name)
-                .is_some_and(|it| it.schema == seat.record.schema);
+            // Another schema of the same name is another tenant. If it is about to be read, as after
+            // a restore, its scan replaces the documents, so that they are never missing.
+            let is_there = census.get(name).is_some_and(|it| {
+                it.schema == seat.record.schema
+                    || matches!(it.standing, Standing::Unpublished | Standing::Locked)
+            });
             if seat.record.is_written && !is_there && !matches!(seat.state, State::Gone) {
                 (seat.tenant, seat.record.trouble, seat.failure) = (None, None, None);
                 self.unseat(seat, State::Gone);

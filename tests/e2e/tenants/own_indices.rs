@@ -67,3 +67,34 @@ fn no_two_tenants_meet_in_an_index() {
         case.expect_in(&case.named(tenant), &query);
     }
 }
+
+#[test]
+fn a_new_schema_takes_no_index_that_exists() {
+    let case = shops(Case::new("newcomer"));
+    let lines = json!({"index": case.named("{tenant}_lines"), "tenants": "shop_*", "nodes": {"table": "line"}});
+    case.entries([template(&case), lines]);
+    case.bootstrap();
+    let (live, by_hand) = (case.named("shop_a_lines"), case.named("shop_c"));
+    case.engine
+        .put(&format!("/{by_hand}/_doc/1"), json!({"by": "hand"}));
+    case.sql("CALL open_shop('shop_a_lines'); CALL open_shop('shop_c')");
+    let said = case.run(&["run", "--once"]).says("has other documents");
+    said.says("pg2search did not make it");
+    case.expect_in(&live, "SELECT id, to_jsonb(line) FROM shop_a.line");
+    case.expect_in(&by_hand, "SELECT 1, jsonb_build_object('by', 'hand')");
+}
+
+#[test]
+fn tenants_of_two_databases_do_not_share_an_index() {
+    let (case, other) = (
+        shops(Case::new("first_base")),
+        shops(Case::new("second_base")),
+    );
+    let mut far = template(&case);
+    far["database"] = json!(other.name);
+    case.entries([template(&case), far]);
+    for command in ["check", "run", "bootstrap"] {
+        case.run(&[command]).fails().says("tenants of both");
+    }
+    case.assert_nothing_left_behind();
+}

@@ -258,3 +258,13 @@ fn a_tenant_leaves_an_index_made_by_hand_with_only_its_own_documents_and_rejecti
     case.expect_now(&format!("{SHARED} UNION ALL SELECT 'shop_a|9', '{{}}'"));
     assert_eq!(case.status()["rejected"]["count"], 0);
 }
+
+#[test]
+fn a_schema_that_is_restored_while_no_daemon_runs_keeps_its_documents() {
+    let case = shops(Case::new("restored"));
+    case.bootstrap();
+    case.sql("DROP SCHEMA shop_a CASCADE; CALL open_shop('shop_a'); DELETE FROM shop_a.sale WHERE id = 2");
+    let output = case.run(&["run", "--once"]).succeeds();
+    output.never_says("has left");
+    case.expect_now(SHARED);
+}
