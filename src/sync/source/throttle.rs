@@ -7,6 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 const RECENT: Duration = Duration::from_secs(5);
+const STUCK: Duration = Duration::from_secs(1);
 /// Work that takes this long is held up by its own index, table or program. It goes on, but gives
 /// up its place, and its feed's further changes are deferred, so that the other feeds are not.
 pub const OVERDUE: Duration = Duration::from_secs(3);
@@ -19,6 +20,9 @@ pub struct Throttle {
     /// Changes have places of their own, so no load or fan-out starves them.
     fresh: Semaphore,
     background: Arc<Semaphore>,
+    last_placed: Mutex<Instant>,
+    /// For when the others have not moved for a while, so that a scan that is held up does not stop the rest.
+    spare: Arc<Semaphore>,
     loads: Semaphore,
     next_turn: Mutex<Instant>,
     last_change: Mutex<Option<Instant>>,
@@ -30,8 +34,9 @@ impl Throttle {
             concurrency,
             rate,
             fresh: Semaphore::new(concurrency),
-            // One more than a single scan takes, so that one that is held up does not stop the rest.
-            background: Arc::new(Semaphore::new(concurrency + 1)),
+            background: Arc::new(Semaphore::new(concurrency)),
+            last_placed: Mutex::new(Instant::now()),
+            spare: Arc::new(Semaphore::new(1)),
             loads: Semaphore::new(concurrency),
             next_turn: Mutex::new(Instant::now()),
             last_change: Mutex::default(),
@@ -43,11 +48,24 @@ impl Throttle {
     }
 
     pub(super) async fn place_in_background(&self) -> OwnedSemaphorePermit {
-        self.background
-            .clone()
-            .acquire_owned()
-            .await
-            .expect("it is never closed")
+        let usual = async {
+            let place = self.background.clone().acquire_owned().await;
+            *self.last_placed.lock().unwrap() = Instant::now();
+            place
+        };
+        let spare = async {
+            let stuck_at = || *self.last_placed.lock().unwrap() + STUCK;
+            while stuck_at() > Instant::now() {
+                tokio::time::sleep_until(stuck_at()).await;
+            }
+            self.spare.clone().acquire_owned().await
+        };
+        let place = tokio::select! {
+            biased;
+            place = usual => place,
+            place = spare => place,
+        };
+        place.expect("they are never closed")
     }
 
     /// Short loads take turns, so that the engine swaps one index in while it loads the next.
