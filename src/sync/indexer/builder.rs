@@ -22,7 +22,7 @@ use crate::sync::retry::{self, Verdict};
 use crate::transform::{Document, Produced, Rejection};
 
 /// What a batch aims to take, in rows and JSON together, and where it is split instead.
-pub(super) const BATCH_BYTES: usize = 3 << 20;
+pub(super) const BATCH_BYTES: usize = 5 << 19;
 const MOST_BATCH_BYTES: usize = 10 << 20;
 /// The same for a batch of one, which cannot be split.
 const MOST_ROW_BYTES: usize = 192 << 20;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::config::{Config, Goal};
 use crate::problem::Problem;
@@ -16,6 +16,9 @@ use crate::sync::lifecycle::dry_run::DryRun;
 use crate::sync::lifecycle::{Cutover, Decision, Intent, Opener, Survey};
 use crate::sync::retry;
 use crate::sync::source::Scanner;
+
+/// The engine changes its cluster state one request at a time, and OpenSearch throttles a long queue.
+const OPENED_AT_ONCE: usize = 16;
 
 /// The indices of a session, decided on and ready to be written.
 pub struct Indices {
@@ -61,7 +64,8 @@ impl Indices {
         let deciding: Vec<_> = free
             .map(|index| decide(config, &opener, index, &jobs))
             .collect();
-        let mut decided = try_join_all(deciding).await?;
+        let deciding = stream::iter(Vec::from_iter(deciding)).buffered(OPENED_AT_ONCE);
+        let mut decided: Vec<_> = deciding.try_collect().await?;
         let has_failed = try_edits(config, survey, scanner, &mut decided, &jobs).await?;
         let blocked = |decided: &[(Decision, _)]| {
             decided
@@ -90,7 +94,8 @@ impl Indices {
             .iter_mut()
             .map(|(decision, job)| opener.open(decision, job.as_ref()))
             .collect();
-        let targets = tokio::join!(try_join_all(opening), connecting).0?;
+        let opening = stream::iter(opening).buffered(OPENED_AT_ONCE).try_collect();
+        let targets: Vec<_> = tokio::join!(opening, connecting).0?;
         let opened = targets.iter().flatten().map(|(_, target)| &*target.writer);
         let is_new = |name: &String| {
             let mut placements = decided
