@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::continuity::SlotState;
 use super::decide::decide;
@@ -34,6 +34,8 @@ use crate::sync::error::Error;
 
 /// How long a locked table may hold up the indices that do not read it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+
+const FETCHED_AT_ONCE: usize = 16;
 
 pub struct Survey {
     pub facts: Facts,
@@ -105,12 +107,10 @@ impl Survey {
                 .iter()
                 .map(|index| Stored::fetch(cluster, assignment, index))
                 .collect();
-            stored.extend(
-                indices
-                    .iter()
-                    .map(|index| index.to_string())
-                    .zip(try_join_all(fetches).await?),
-            );
+            // Each takes a connection, with its buffers.
+            let fetches = stream::iter(fetches).buffered(FETCHED_AT_ONCE);
+            let fetched: Vec<_> = fetches.try_collect().await?;
+            stored.extend(indices.iter().map(|index| index.to_string()).zip(fetched));
         }
         let mut checkpoints = stored
             .values()

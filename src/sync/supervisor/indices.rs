@@ -64,7 +64,7 @@ impl Indices {
         let deciding: Vec<_> = free
             .map(|index| decide(config, &opener, index, &jobs))
             .collect();
-        let deciding = stream::iter(Vec::from_iter(deciding)).buffered(OPENED_AT_ONCE);
+        let deciding = stream::iter(deciding).buffered(OPENED_AT_ONCE);
         let mut decided: Vec<_> = deciding.try_collect().await?;
         let has_failed = try_edits(config, survey, scanner, &mut decided, &jobs).await?;
         let blocked = |decided: &[(Decision, _)]| {

@@ -3,6 +3,8 @@
 use pg2search::search::bulk::{self, Destination, Operation};
 use pg2search::search::client::Client;
 use pg2search::search::{Cluster, fetch, generation};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::connections::{run, settings};
@@ -191,4 +193,31 @@ fn what_a_lifecycle_policy_does_to_a_generation_is_outlasted() {
     library::change_everything(&case);
     case.expect(BOOKS);
     daemon.stop();
+}
+
+/// OpenSearch 3 throttles a queue of 50 creations or 200 changes of aliases, and hundreds of indices then never started.
+#[test]
+fn many_indices_are_not_all_opened_at_once() {
+    let case = library::case("many_indices", 1);
+    let entry =
+        |number| json!({"index": case.named(&format!("n{number}")), "nodes": library::titles()});
+    case.entries((0..20).map(entry));
+    let proxy = case.proxy_engine();
+    let is_creation =
+        |request: &Request| request.method == "PUT" && request.mentions("fingerprint");
+    let (open, (sender, counts)) = (AtomicUsize::new(0), std::sync::mpsc::channel());
+    let _rule = proxy.intercept(is_creation, move |request| {
+        sender
+            .send(open.fetch_add(1, Ordering::SeqCst) + 1)
+            .unwrap();
+        let reply = request.forward();
+        open.fetch_sub(1, Ordering::SeqCst);
+        reply
+    });
+    case.bootstrap();
+    let counts = Vec::from_iter(counts.try_iter());
+    assert!(
+        counts.len() == 20 && counts.iter().all(|open| *open <= 16),
+        "{counts:?}"
+    );
 }
