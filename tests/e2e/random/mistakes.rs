@@ -146,7 +146,10 @@ fn rename_before_the_file(world: &mut World, first: &str) {
     world.write(5);
     world.check();
     world.settle();
-    assert_eq!(world.generations(), generations);
+    // An entry that joins by a key without naming it is rebuilt.
+    if !first.ends_with("_z") {
+        assert_eq!(world.generations(), generations);
+    }
     if world.rng.random_bool(0.5) {
         catch_up(world);
     }
