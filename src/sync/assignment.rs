@@ -1,10 +1,9 @@
 //! What a schema file asks of one database.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::expansion::Expansion;
 use crate::plan::{definition_hash, flow_alone, hash};
-use crate::problem::{Place, any_error};
+use crate::problem::{Place, Problem, any_error};
 use crate::schema::Entry;
 use crate::search::generation::Index;
 use crate::transform::Program;
@@ -38,6 +37,22 @@ pub struct Outline {
     /// The entry's root table, as `schema.table`, and then its `id` if it has one.
     pub root: String,
 }
+
+/// What came of giving each tenant its own entry.
+#[derive(Clone, Debug, Default)]
+pub struct Expansion {
+    /// By template.
+    pub rolls: Vec<Roll>,
+    /// The generations of tenants whose schemas are gone.
+    pub departed: Vec<String>,
+    /// The tenants' indices that do not exist yet.
+    pub unbuilt: BTreeSet<String>,
+    /// Why tenants have no entry.
+    pub problems: Vec<Problem>,
+}
+
+/// The schemas that match, each with a table that it lacks, if any.
+pub type Roll = BTreeMap<String, Option<Problem>>;
 
 /// What parts the two in [`Outline::root`], which is stored.
 const BEFORE_ID: &str = " by id ";

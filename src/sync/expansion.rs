@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Roll};
 use super::deployment::Deployment;
 use super::error::Error;
 use crate::plan::tenants::{held_up, no_match};
@@ -13,21 +13,6 @@ use crate::problem::{Problem, Severity};
 use crate::schema::{Entry, TENANT_PLACEHOLDER};
 use crate::search::Cluster;
 use crate::search::generation::{self, Index};
-
-#[derive(Clone, Debug, Default)]
-pub struct Expansion {
-    /// By template.
-    pub rolls: Vec<Roll>,
-    /// The generations of tenants whose schemas are gone.
-    pub departed: Vec<String>,
-    /// The tenants' indices that do not exist yet.
-    pub unbuilt: BTreeSet<String>,
-    /// Why tenants have no entry.
-    pub problems: Vec<Problem>,
-}
-
-/// The schemas that match, each with a table that it lacks, if any.
-pub type Roll = BTreeMap<String, Option<Problem>>;
 
 pub async fn roll(control: &Control, template: &Entry) -> Result<Roll, Error> {
     let schemas = schemas::matching(control, template).await?;
@@ -73,6 +58,9 @@ impl Assignment {
         control: &Control,
         cluster: Option<&Cluster>,
     ) -> Result<Assignment, Error> {
+        if self.templates.is_empty() {
+            return Ok(self.clone());
+        }
         let mut expanded = self.unexpanded();
         let facts = Facts::load(control, &deployment.slot_name(&self.database)).await?;
         let existing = schemas::all(control).await?;
